@@ -1,0 +1,116 @@
+package message
+
+import (
+	"encoding/binary"
+	"strings"
+)
+
+// Properties by which a sender asks the broker to hold or keep a message.
+const (
+	ScheduledPrefix = "AMQ_SCHEDULED_"
+	ScheduledDelay  = ScheduledPrefix + "DELAY"
+	ScheduledPeriod = ScheduledPrefix + "PERIOD"
+	ScheduledRepeat = ScheduledPrefix + "REPEAT"
+	ScheduledCron   = ScheduledPrefix + "CRON"
+	Retain          = "ActiveMQ.Retain"
+)
+
+// Builder encodes messages. It copies what it is given, and is meant to be
+// reused: call Reset before each message.
+type Builder struct {
+	// Priority is clamped to MaxPriority.
+	Priority uint8
+	BodyKind BodyKind
+	// Timestamp is left 0 to take the broker's clock.
+	Timestamp int64
+	Expires   int64
+
+	flags      byte
+	fields     []byte
+	properties []byte
+}
+
+// Reset starts a message of default priority whose persistence is not stated.
+func (b *Builder) Reset() {
+	*b = Builder{Priority: DefaultPriority, flags: flagUnstated, fields: b.fields[:0], properties: b.properties[:0]}
+}
+
+// SetPersistent records the sender's choice.
+func (b *Builder) SetPersistent(persistent bool) {
+	b.flags = withPersistence(b.flags, persistent)
+}
+
+// SetField adds a standard header. An empty value adds nothing, and the first
+// value given for a field is the one that Message.Field returns.
+func (b *Builder) SetField(field Field, value string) {
+	if value == "" {
+		return
+	}
+	if field == DeliverAt {
+		b.flags |= flagDirectives
+	}
+	b.fields = appendRun(append(b.fields, byte(field)), value)
+}
+
+// AddProperty adds one of the sender's own headers.
+func (b *Builder) AddProperty(name string, value Value) {
+	if name == Retain || strings.HasPrefix(name, ScheduledPrefix) {
+		b.flags |= flagDirectives
+	}
+	b.properties = appendProperty(b.properties, name, value)
+}
+
+// SetAMQP says that the payload will be AMQP sections, of which
+// payload[bodyFrom:bodyTo] is the text or bytes of the body.
+func (b *Builder) SetAMQP(bodyFrom, bodyTo int) {
+	b.flags |= flagAMQP
+	var room [2 * binary.MaxVarintLen64]byte
+	encoded := binary.AppendUvarint(binary.AppendUvarint(room[:0], uint64(bodyFrom)), uint64(bodyTo))
+	b.fields = append(append(b.fields, byte(bodyRange), byte(len(encoded))), encoded...)
+}
+
+// Build returns the message whose payload is the parts joined. It allocates once.
+func (b *Builder) Build(parts ...[]byte) Message {
+	size := headerBytes + len(b.fields) + len(b.properties)
+	for _, part := range parts {
+		size += len(part)
+	}
+	m := make(Message, headerBytes, size)
+	m[0], m[atFlags], m[atPriority], m[atBodyKind] = version, b.flags, min(b.Priority, MaxPriority), byte(b.BodyKind)
+	m.SetTimes(b.Timestamp, b.Expires)
+	binary.BigEndian.PutUint32(m[atFieldsSize:], uint32(len(b.fields)))
+	binary.BigEndian.PutUint32(m[atPropsSize:], uint32(len(b.properties)))
+	m = append(append(m, b.fields...), b.properties...)
+	for _, part := range parts {
+		m = append(m, part...)
+	}
+	return m
+}
+
+// The setters below complete a message at the broker's door. They may be
+// called only by its sole owner, before it is shared.
+
+// SetOrigin gives the message its producer and sequence, and so its id.
+func (m Message) SetOrigin(producer, sequence uint64) {
+	binary.BigEndian.PutUint64(m[atProducer:], producer)
+	binary.BigEndian.PutUint64(m[atSequence:], sequence)
+}
+
+// SetTimes replaces the timestamp and the expiry.
+func (m Message) SetTimes(timestamp, expires int64) {
+	binary.BigEndian.PutUint64(m[atTimestamp:], uint64(timestamp))
+	binary.BigEndian.PutUint64(m[atExpires:], uint64(expires))
+}
+
+// SetPersistent replaces the persistence.
+func (m Message) SetPersistent(persistent bool) {
+	m[atFlags] = withPersistence(m[atFlags], persistent)
+}
+
+func withPersistence(flags byte, persistent bool) byte {
+	flags &^= flagUnstated | flagPersistent
+	if persistent {
+		flags |= flagPersistent
+	}
+	return flags
+}

@@ -1,0 +1,116 @@
+package message
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// Note is what the broker knows of a message in one queue, beyond the message
+// itself. Most messages have none. A Note is shared and never changes: copy it
+// with Clone, and replace it.
+type Note struct {
+	// Deliveries counts the earlier deliveries that failed or were lost.
+	Deliveries uint32
+	// Failures counts those of them that count toward a retry limit.
+	Failures uint32
+
+	// Destination is where the message is, when its queue does not tell: the
+	// topic of a wildcard subscription's message, or where a delayed one is going.
+	Destination Destination
+	// Origin is where it was before: the virtual topic or list that it was sent
+	// to, or the destination on which it died.
+	Origin Destination
+	// ClientID and Subscription name the subscription on which it died, or to
+	// which a retry returns it.
+	ClientID, Subscription string
+
+	// Cause says why a dead letter is one. It is empty for any other message.
+	Cause string
+	// DiedAt is when that was, in epoch milliseconds, and Attempts after how many deliveries.
+	DiedAt   int64
+	Attempts uint32
+	// Expires replaces the expiry of a dead letter or of a message that was replayed.
+	Expires         int64
+	ReplacesExpires bool
+	// Persistent makes a non-persistent message persistent in this queue.
+	Persistent bool
+
+	// Retained marks the message that a topic kept for late subscribers.
+	Retained bool
+	// JobID names the schedule that delivers, or delivered, the message.
+	JobID string
+	// Runs counts the deliveries that the schedule has made.
+	Runs uint32
+}
+
+// Clone returns a Note that may be changed. A nil Note gives an empty one.
+func (n *Note) Clone() *Note {
+	if n == nil {
+		return new(Note)
+	}
+	clone := *n
+	return &clone
+}
+
+// A stored note is { tag u8, length, bytes }... with the zero fields left out.
+// A tag is a position in these lists, so they may only be appended to.
+func (n *Note) layout() (numbers []any, texts []*string) {
+	numbers = []any{&n.Deliveries, &n.Failures, &n.Destination.Kind, &n.Origin.Kind, &n.DiedAt, &n.Attempts,
+		&n.Expires, &n.ReplacesExpires, &n.Persistent, &n.Retained, &n.Runs}
+	texts = []*string{&n.Destination.Name, &n.Origin.Name, &n.ClientID, &n.Subscription, &n.Cause, &n.JobID}
+	return numbers, texts
+}
+
+const firstTextTag = 128
+
+// Encode returns the stored form, which is nil for a nil or empty Note.
+func (n *Note) Encode() []byte {
+	if n == nil {
+		return nil
+	}
+	var data []byte
+	numbers, texts := n.layout()
+	for tag, field := range numbers {
+		var room [8]byte
+		size, _ := binary.Encode(room[:], binary.BigEndian, field)
+		if room != [8]byte{} {
+			data = append(append(data, byte(tag), byte(size)), room[:size]...)
+		}
+	}
+	for i, field := range texts {
+		if *field != "" {
+			data = appendRun(append(data, byte(firstTextTag+i)), *field)
+		}
+	}
+	return data
+}
+
+var errMalformedNote = errors.New("note is malformed")
+
+// DecodeNote reverses Encode.
+func DecodeNote(data []byte) (*Note, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	n := new(Note)
+	numbers, texts := n.layout()
+	for len(data) > 0 {
+		tag := int(data[0])
+		value, rest, ok := cut(data[1:])
+		switch {
+		case ok && tag < len(numbers):
+			_, err := binary.Decode(value, binary.BigEndian, numbers[tag])
+			ok = err == nil
+		case ok && tag >= firstTextTag && tag-firstTextTag < len(texts):
+			*texts[tag-firstTextTag] = string(value)
+		}
+		if !ok {
+			return nil, errMalformedNote
+		}
+		data = rest
+	}
+	if n.Destination.Kind > TempTopic || n.Origin.Kind > TempTopic {
+		return nil, errMalformedNote
+	}
+	return n, nil
+}
