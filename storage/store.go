@@ -1,0 +1,189 @@
+// Package storage is the contract between the broker and whatever keeps its
+// messages. It knows records, not messages, and shows no journal position, so
+// that plain SQL can keep it. storetest holds the suite that every store passes.
+//
+// A store's methods are safe for concurrent use.
+package storage
+
+import (
+	"errors"
+	"math"
+	"time"
+)
+
+// Seq orders messages across the whole broker. No number is used twice.
+type Seq uint64
+
+// MaxSeq is above every sequence number, and fits a signed SQL integer.
+const MaxSeq Seq = math.MaxInt64
+
+// QueueID is drawn from the same counter as Seq, so a queue that is deleted and
+// made again has another id.
+type QueueID uint64
+
+// Lanes is the number of priorities. Each queue has a lane for each.
+const Lanes = 10
+
+// QueueKind says what a stored queue is for. The numbers are stored.
+type QueueKind uint8
+
+const (
+	// KindQueue is a queue that clients name.
+	KindQueue QueueKind = iota
+	// KindSubscription is a durable subscription.
+	KindSubscription
+	// KindDelayed holds persistent messages until they are due.
+	KindDelayed
+	// KindDelayedTransient holds non-persistent ones, and is dropped at start.
+	KindDelayedTransient
+)
+
+// Queue is the record of a stored queue. Only Paused changes once it is stored.
+type Queue struct {
+	ID   QueueID
+	Kind QueueKind
+	// Name is a queue's name, or a subscription's topic: a name, a pattern, or
+	// several of them joined by commas.
+	Name string
+	// ClientID and Subscription identify a subscription. ClientID is empty for a
+	// global shared one.
+	ClientID, Subscription string
+	Selector               string
+	NoLocal, Shared        bool
+	Paused                 bool
+}
+
+// Key locates a message in a queue.
+type Key struct {
+	Queue    QueueID
+	Priority uint8
+	Seq      Seq
+}
+
+// Record is a message in one queue. Its slices never change and may be kept.
+type Record struct {
+	Key
+	// Due is an epoch millisecond at which the broker must look at the record:
+	// its expiry, or the end of its delay. 0 is never; it is not negative.
+	Due                   int64
+	Producer, ProducerSeq uint64
+	Data                  []byte
+	// Note is nil if there is none.
+	Note []byte
+}
+
+// AnyPriority in a Range merges a queue's lanes by sequence number.
+const AnyPriority = -1
+
+// Range selects a queue's records with After < Seq <= Through.
+type Range struct {
+	Queue QueueID
+	// Priority is a lane, or AnyPriority.
+	Priority       int
+	After, Through Seq
+	// MaxCount is at least 1. Reading also stops after the record that brings
+	// the Data read to MaxBytes, so a range with records always yields one.
+	MaxCount, MaxBytes int
+}
+
+// DueRange selects a queue's records with 0 < Due <= Until that come after
+// (AfterDue, AfterSeq) in the order of due time, then sequence number.
+type DueRange struct {
+	Queue    QueueID
+	AfterDue int64
+	AfterSeq Seq
+	Until    int64
+	// MaxCount and MaxBytes are as in a Range.
+	MaxCount, MaxBytes int
+}
+
+// Usage is a number of records and the size of their Data.
+type Usage struct{ Count, Bytes int64 }
+
+// QueueState is a stored queue and what it holds.
+type QueueState struct {
+	Queue
+	Lanes [Lanes]Usage
+	// Delivered is the latest Mark.
+	Delivered Seq
+	// NextDue is no later than the earliest Due above 0, and 0 only if there is none.
+	NextDue int64
+}
+
+// Total sums the lanes.
+func (q *QueueState) Total() Usage {
+	var total Usage
+	for _, lane := range q.Lanes {
+		total.Count += lane.Count
+		total.Bytes += lane.Bytes
+	}
+	return total
+}
+
+// Reader reads a store or a snapshot of one.
+type Reader interface {
+	// Queues lists the queues by id, at a cost that does not follow the backlog
+	// unless the store is a SQL database.
+	Queues() ([]QueueState, error)
+	// Read returns the first records of a range in order of sequence number. It
+	// stops short of the limits only at the range's end. A queue that does not
+	// exist is empty.
+	Read(Range) ([]Record, error)
+}
+
+// Snapshot is the store as it stood between two batches. It includes every
+// batch that was done when it was taken, and does not hold up later ones.
+type Snapshot interface {
+	Reader
+	Close() error
+}
+
+// Store keeps queues and their records.
+type Store interface {
+	Reader
+
+	// Apply enqueues a batch and returns at once, without I/O. The store owns the
+	// batch until it calls Done. Batches take effect whole and in the order
+	// applied; reads show a batch by the time that it is done.
+	//
+	// After a failed write or sync, or a lost connection, the store recovers by
+	// itself and carries on, holding batches meanwhile and saying why in Status.
+	Apply(*Batch)
+
+	// Due returns the first records of a range in order of due time. If it
+	// reached the range's end, next is the earliest Due above Until, or 0.
+	Due(DueRange) (records []Record, next int64, err error)
+
+	// LastSeq is no lower than any Seq, QueueID or Mark in a batch that was synced
+	// or that survived, even if what it named is long gone.
+	LastSeq() Seq
+
+	Snapshot() (Snapshot, error)
+
+	// Status is cheap enough to call for every batch of deliveries.
+	Status() Status
+
+	// Close finishes and syncs what was applied, then releases the store's lock.
+	// If the store is failing, it gives up on those batches instead. It is idempotent.
+	Close() error
+}
+
+// Status is a store's present condition.
+type Status struct {
+	// Err says why batches are being held, and is nil while the store works.
+	Err error
+	// Full reports that the disk is down to its reserve. The store still takes
+	// every batch, but the broker must hold new messages back.
+	Full bool
+	// UsedBytes is the space that the store occupies, roughly.
+	UsedBytes int64
+	// LeaseEnds, unless zero, is when another broker may take over, on the
+	// monotonic clock. Nothing may be delivered after it.
+	LeaseEnds time.Time
+}
+
+// The errors that a Batch's Done may get. After either, no batch succeeds.
+var (
+	ErrClosed = errors.New("the store is closed")
+	ErrFenced = errors.New("another broker has taken over the store")
+)
