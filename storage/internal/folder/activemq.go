@@ -1,0 +1,82 @@
+package folder
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	kahaLogMagic   = "\x00\x00\x00\x1c\x02WRITE BATCH"
+	kahaIndexMagic = "org.apache.activemq.store.kahadb"
+	kahaPageBytes  = 4096
+)
+
+// findActiveMQ returns the folder that holds an ActiveMQ store, or "". Below dir
+// it looks where ActiveMQ puts one: kahadb, the folders of mKahaDB inside that,
+// and <broker>/KahaDB, with their LevelDB and scheduler counterparts.
+func findActiveMQ(dir string, below bool) string {
+	if holdsActiveMQ(dir) {
+		return dir
+	}
+	if !below {
+		return ""
+	}
+	var found []string
+	for _, child := range subfolders(dir) {
+		if holdsActiveMQ(child) {
+			found = append(found, child)
+		}
+		for _, grandchild := range subfolders(child) {
+			if (hasUsualName(child) || hasUsualName(grandchild)) && holdsActiveMQ(grandchild) {
+				found = append(found, grandchild)
+			}
+		}
+	}
+	// The scheduler's journal stands beside the main store, which is the one to name.
+	for _, path := range found {
+		if filepath.Base(path) != "scheduler" {
+			return path
+		}
+	}
+	if len(found) > 0 {
+		return found[0]
+	}
+	return ""
+}
+
+func hasUsualName(dir string) bool {
+	return slices.Contains([]string{"kahadb", "mkahadb", "leveldb", "scheduler"}, strings.ToLower(filepath.Base(dir)))
+}
+
+// subfolders leaves out what cannot be listed, such as lost+found.
+func subfolders(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	var paths []string
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func holdsActiveMQ(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		switch {
+		case name == "kr-store", name == "dirty.index": // the AMQ and LevelDB stores
+			return entry.IsDir()
+		case name == "db.data", name == "scheduleDB.data":
+			return bytes.Contains(readPrefix(path, kahaPageBytes), []byte(kahaIndexMagic))
+		case strings.HasPrefix(name, "db-") && strings.HasSuffix(name, ".log"):
+			return string(readPrefix(path, int64(len(kahaLogMagic)))) == kahaLogMagic
+		}
+		return false
+	})
+}

@@ -1,0 +1,117 @@
+package folder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+func fill(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func contents(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		files[path] = string(readPrefix(path, 1<<20))
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+func TestForeignFolderIsRefusedUntouched(t *testing.T) {
+	const index = "fileType=org.apache.activemq.store.kahadb.disk.page.PageFile"
+	for name, c := range map[string]struct {
+		files          map[string]string
+		text, activeMQ string
+	}{
+		"another kind":   {map[string]string{MarkerName: "ferry store amq format 1\n"}, "kind amq, not kahadb", ""},
+		"newer format":   {map[string]string{MarkerName: "ferry store kahadb format 2\n"}, "newer ferry", ""},
+		"damaged marker": {map[string]string{MarkerName: "ferry st"}, "is damaged", ""},
+		"KahaDB log":     {map[string]string{"db-7.log": kahaLogMagic + "x"}, "ActiveMQ", "."},
+		"KahaDB index":   {map[string]string{"kahadb/db.data": index}, "ActiveMQ", "kahadb"},
+		"mKahaDB":        {map[string]string{"kahadb/queue#3a/db.data": index}, "ActiveMQ", "kahadb/queue#3a"},
+		"AMQ":            {map[string]string{"main/kr-store/state": ""}, "ActiveMQ", "main"},
+		"beside a scheduler": {
+			map[string]string{"a/scheduler/scheduleDB.data": index, "b/KahaDB/db.data": index}, "ActiveMQ", "b/KahaDB",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := fill(t, c.files)
+			before := contents(t, dir)
+			_, err := Claim(t.Context(), storage.Options{Dir: dir}, "kahadb", 1)
+			if err == nil || !strings.Contains(err.Error(), c.text) {
+				t.Fatalf("got %v, want an error with %q", err, c.text)
+			}
+			if found, ok := errors.AsType[*storage.ActiveMQDataError](err); ok && found.Path != filepath.Join(dir, c.activeMQ) {
+				t.Errorf("found at %s, want %s", found.Path, c.activeMQ)
+			}
+			if !maps.Equal(before, contents(t, dir)) {
+				t.Error("the folder was changed")
+			}
+		})
+	}
+}
+
+func TestStandbyWaitsForTheHolder(t *testing.T) {
+	dir := fill(t, map[string]string{"scratch/1": "", "ferry.yaml": "", "lost+found/x": ""})
+	first, err := Claim(t.Context(), storage.Options{Dir: dir, BrokerName: "east"}, "amq", 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	before := contents(t, dir)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var holder string
+	_, err = Claim(ctx, storage.Options{Dir: dir, Standby: func(h string) { holder = h; cancel() }}, "amq", 1)
+	if !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v, want the context's error", err)
+	}
+	if want := fmt.Sprintf("broker east (pid %d", os.Getpid()); !strings.HasPrefix(holder, want) {
+		t.Errorf("holder is %q, want %q", holder, want)
+	}
+	if !maps.Equal(before, contents(t, dir)) {
+		t.Error("the standby changed the folder")
+	}
+
+	second, err := Claim(t.Context(), storage.Options{Dir: dir, Standby: func(string) { _ = first.Close() }}, "amq", 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := second.Close(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestMissingFolderIsMadeAndMarked(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "a", "b")
+	lock, err := Claim(t.Context(), storage.Options{Dir: dir}, "leveldb", 3)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = lock.Close() }()
+	if m, err := ReadMarker(dir); err != nil || m != (Marker{"leveldb", 3}) {
+		t.Fatalf("got %v, %v", m, err)
+	}
+}

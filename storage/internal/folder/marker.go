@@ -1,0 +1,63 @@
+package folder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// MarkerName is the file that says what a folder holds.
+const MarkerName = "ferry.store"
+
+const markerFormat = "ferry store %s format %d\n"
+
+// ErrBadMarker reports a marker that cannot be understood.
+var ErrBadMarker = errors.New("not a store marker")
+
+// Marker is the kind of store in a folder and the version of its format.
+type Marker struct {
+	Kind    string
+	Version int
+}
+
+// ReadMarker returns the zero Marker if the folder has none or does not exist.
+func ReadMarker(dir string) (Marker, error) {
+	if dir == "" {
+		return Marker{}, errors.New("no data folder is set")
+	}
+	path := filepath.Join(dir, MarkerName)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Marker{}, nil
+	}
+	if err != nil {
+		return Marker{}, fmt.Errorf("open the data folder: %w", err)
+	}
+	var m Marker
+	if _, err := fmt.Sscanf(string(text), markerFormat, &m.Kind, &m.Version); err != nil {
+		return Marker{}, fmt.Errorf("%s is damaged: %w", path, ErrBadMarker)
+	}
+	return m, nil
+}
+
+// WriteMarker replaces a folder's marker atomically. The caller holds the lock.
+func WriteMarker(dir string, m Marker) error {
+	path := filepath.Join(dir, MarkerName)
+	temp := path + ".new"
+	err := os.WriteFile(temp, fmt.Appendf(nil, markerFormat, m.Kind, m.Version), 0o640)
+	if err == nil {
+		err = syncPath(temp)
+	}
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err == nil {
+		err = syncPath(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("mark the data folder: %w", err)
+	}
+	return nil
+}
