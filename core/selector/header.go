@@ -1,0 +1,120 @@
+package selector
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/ferrymq/ferry/core/message"
+)
+
+// subject is the message that a selector is evaluated against.
+type subject struct {
+	envelope *message.Envelope
+	// spelling is nil unless lookUp said that it is needed.
+	spelling *spelling
+}
+
+// lookUp returns the expression for a name, and whether it needs subject.spelling.
+func lookUp(name string) (n node, spelled bool) {
+	switch name {
+	case "JMSMessageID":
+		return messageID{}, true
+	case "JMSDestination":
+		return header(func(in subject) value { return view(in.spelling.destination) }), true
+	case "JMSCorrelationID":
+		return field(message.CorrelationID), false
+	case "JMSReplyTo":
+		return field(message.ReplyTo), false
+	case "JMSType":
+		return field(message.Type), false
+	case "JMSXGroupID":
+		return field(message.GroupID), false
+	case "JMSXGroupSeq":
+		return header(groupSequence), false
+	case "JMSDeliveryMode":
+		return header(deliveryMode), false
+	case "JMSPriority":
+		return header(func(in subject) value { return integer(int64(in.envelope.Message.Priority())) }), false
+	case "JMSTimestamp":
+		return header(func(in subject) value { return integer(in.envelope.Message.Timestamp()) }), false
+	case "JMSExpiration":
+		return header(func(in subject) value { return integer(in.envelope.Expires()) }), false
+	case "JMSRedelivered":
+		return header(func(in subject) value { return boolean(in.envelope.Deliveries > 0) }), false
+	case "JMSXDeliveryCount":
+		return header(func(in subject) value { return integer(int64(in.envelope.Deliveries) + 1) }), false
+	default:
+		return property(name), false
+	}
+}
+
+// property is one of the sender's own headers, or one that the broker added.
+type property string
+
+func (n property) eval(in subject) value {
+	v, _ := in.envelope.Property(string(n))
+	return fromProperty(v)
+}
+
+// field is a standard header that a message may lack.
+type field message.Field
+
+func (n field) eval(in subject) value {
+	if text := in.envelope.Message.Field(message.Field(n)); text != "" {
+		return headerText(text)
+	}
+	return value{}
+}
+
+// header is a standard header that every message has.
+type header func(subject) value
+
+func (n header) eval(in subject) value { return n(in) }
+
+// messageID is the id that an AMQP sender gave or, failing that, the broker's.
+type messageID struct{}
+
+func (messageID) eval(in subject) value {
+	if v := field(message.SenderID).eval(in); v.kind != nullKind {
+		return v
+	}
+	return brokerID(in)
+}
+
+func brokerID(in subject) value { return view(in.spelling.id) }
+
+func groupSequence(in subject) value {
+	if v := field(message.GroupSeq).eval(in); v.kind != nullKind {
+		return v
+	}
+	return integer(0)
+}
+
+func deliveryMode(in subject) value {
+	if in.envelope.Persistent() {
+		return headerText("PERSISTENT")
+	}
+	return headerText("NON_PERSISTENT")
+}
+
+// spelling holds, for one evaluation, the headers that a message does not keep as text.
+type spelling struct{ id, destination []byte }
+
+var spellings = sync.Pool{New: func() any { return new(spelling) }}
+
+func spell(e *message.Envelope) *spelling {
+	// As in ActiveMQ, JMSDestination is where the message was first sent.
+	d := e.Origin()
+	if d.IsZero() {
+		d = e.Destination
+	}
+	s := spellings.Get().(*spelling)
+	s.id = e.Message.AppendID(s.id[:0])
+	s.destination = append(append(append(s.destination[:0], d.Kind.String()...), "://"...), d.Name...)
+	return s
+}
+
+func (s *spelling) release() { spellings.Put(s) }
+
+// view returns a value that is good until the spelling is released.
+func view(b []byte) value { return headerText(unsafe.String(unsafe.SliceData(b), len(b))) }

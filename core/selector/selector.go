@@ -1,0 +1,95 @@
+// Package selector parses and evaluates JMS message selectors, in ActiveMQ's
+// dialect.
+//
+// A selector is an SQL condition over a message's headers. Its logic has three
+// values: a missing header is unknown, and only a condition that is true
+// matches. STOMP headers have no types, so a header that holds text is
+// converted when it meets a number or a boolean. A typed AMQP property and a
+// literal are never converted.
+//
+// A Selector does not change once parsed. Evaluating one cannot fail.
+package selector
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/ferrymq/ferry/core/message"
+)
+
+const (
+	maxTextBytes = 64 << 10
+	maxDepth     = 200
+)
+
+// storedPrefix is how ActiveMQ marks the selectors of its STOMP clients in its store.
+const storedPrefix = "convert_string_expressions:"
+
+// Selector is a parsed selector. The nil Selector matches every message.
+type Selector struct {
+	text string
+	root node
+	// spells says that the selector names a header whose text the message does not hold.
+	spells bool
+}
+
+// Parse compiles text. Its error says where the text is wrong, and why.
+func Parse(text string) (*Selector, error) {
+	if len(text) > maxTextBytes {
+		return nil, fmt.Errorf("selector is %d bytes long, and the limit is %d", len(text), maxTextBytes)
+	}
+	p := parser{scanner: scanner{text: text}}
+	if strings.HasPrefix(text, storedPrefix) {
+		p.at = len(storedPrefix)
+	}
+	root := p.selector()
+	if p.err != nil {
+		return nil, p.err
+	}
+	return &Selector{text: text, root: root, spells: p.spells}, nil
+}
+
+// Matches reports whether the selector is true of e. It is safe for concurrent
+// use, and does not allocate.
+func (s *Selector) Matches(e *message.Envelope) bool {
+	if s == nil {
+		return true
+	}
+	in := subject{envelope: e}
+	if s.spells {
+		in.spelling = spell(e)
+		defer in.spelling.release()
+	}
+	return s.root.eval(in).isTrue()
+}
+
+// String returns the text that was parsed, or "" for a nil Selector.
+func (s *Selector) String() string {
+	if s == nil {
+		return ""
+	}
+	return s.text
+}
+
+// Equality reports a property that must hold exactly this text for s to match:
+// s is name = 'value', or an AND with such a term. The name never starts with JMS.
+func (s *Selector) Equality() (name, value string, ok bool) {
+	if s == nil {
+		return "", "", false
+	}
+	return equality(s.root)
+}
+
+func equality(n node) (name, value string, ok bool) {
+	switch n := n.(type) {
+	case *textEquals:
+		return string(n.name), n.text, !strings.HasPrefix(string(n.name), "JMS")
+	case allOf:
+		for _, term := range n {
+			if name, value, ok := equality(term); ok {
+				return name, value, true
+			}
+		}
+	}
+	return "", "", false
+}
