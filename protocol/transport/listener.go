@@ -1,0 +1,176 @@
+package transport
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+// maxStrangers bounds a listener's connections that have not logged in.
+const maxStrangers = 16384
+
+// Bind opens a TCP port. Clients wait in its backlog until [Listener.Serve].
+// TCP keepalive ends a connection about a minute after its peer has vanished.
+func Bind(address string) (net.Listener, error) {
+	config := net.ListenConfig{
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 30 * time.Second, Interval: 10 * time.Second, Count: 3},
+	}
+	return config.Listen(context.Background(), "tcp", address)
+}
+
+// Listener runs the connections of one port.
+type Listener struct {
+	options Options
+	keys    *keyRing // nil without TLS
+	log     zerolog.Logger
+	// sparse is for what anyone who can reach the port can cause at will.
+	sparse zerolog.Logger
+
+	ctx     context.Context // ends at Shutdown
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	conns     map[*Conn]struct{}
+	strangers list.List // of *Conn, oldest first
+}
+
+// New checks the options and loads the TLS keys.
+func New(options Options) (*Listener, error) {
+	if options.STOMP == nil && options.AMQP == nil {
+		return nil, fmt.Errorf("listener %s has no protocol", options.Name)
+	}
+	options.Settings = options.Settings.withDefaults()
+	l := &Listener{options: options, conns: make(map[*Conn]struct{})}
+	l.log = options.Log.With().Str("listener", options.Name).Logger()
+	l.sparse = l.log.Sample(&zerolog.BurstSampler{Burst: 30, Period: 10 * time.Second})
+	if options.TLS != nil {
+		var err error
+		if l.keys, err = newKeyRing(*options.TLS, l.log); err != nil {
+			return nil, fmt.Errorf("listener %s: %w", options.Name, err)
+		}
+	}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	return l, nil
+}
+
+// Serve starts accepting from port, and returns. Shutdown closes the port.
+func (l *Listener) Serve(port net.Listener) {
+	l.running.Go(func() { l.accept(port) })
+	l.running.Go(func() {
+		<-l.ctx.Done()
+		_ = port.Close()
+	})
+}
+
+func (l *Listener) accept(port net.Listener) {
+	for {
+		socket, err := port.Accept()
+		switch {
+		case err == nil:
+			l.Adopt(socket)
+		case errors.Is(err, net.ErrClosed), l.ctx.Err() != nil:
+			return
+		case (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && l.dropOldestStranger():
+		default:
+			l.sparse.Error().Err(err).Msg("cannot accept connections")
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+// Adopt serves a connection as if the listener had accepted it, and returns.
+func (l *Listener) Adopt(socket net.Conn) {
+	if l.crowded() && !l.dropOldestStranger() {
+		l.sparse.Warn().Stringer("remote", socket.RemoteAddr()).Int("maximumConnections", l.options.MaxConnections).
+			Msg("connection refused: the listener is at its limit")
+		_ = socket.Close()
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		_ = socket.Close()
+		return
+	}
+	c := newConn(l, socket)
+	l.conns[c] = struct{}{}
+	c.stranger = l.strangers.PushBack(c)
+	l.running.Go(c.run)
+}
+
+func (l *Listener) crowded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	most := l.options.MaxConnections
+	return most > 0 && len(l.conns) >= most || l.strangers.Len() >= maxStrangers
+}
+
+// dropOldestStranger makes room, so that sockets that never log in cannot keep
+// a real client out. It reports false if there is none to drop.
+func (l *Listener) dropOldestStranger() bool {
+	l.mu.Lock()
+	oldest := l.strangers.Front()
+	if oldest == nil {
+		l.mu.Unlock()
+		return false
+	}
+	c := oldest.Value.(*Conn)
+	l.strangers.Remove(oldest)
+	delete(l.conns, c)
+	l.mu.Unlock()
+
+	l.sparse.Warn().Str("remote", c.Remote()).Msg("dropped a connection that had not logged in, to make room for a new one")
+	c.Evict(net.ErrClosed)
+	_ = c.socket.Close()
+	return true
+}
+
+// spare takes c off the list of those that may be dropped to make room.
+func (l *Listener) spare(c *Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.strangers.Remove(c.stranger)
+}
+
+func (l *Listener) forget(c *Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.strangers.Remove(c.stranger)
+	delete(l.conns, c)
+}
+
+// Connections counts the open connections, logged in or not.
+func (l *Listener) Connections() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.conns)
+}
+
+// Shutdown closes the port and stops every connection's intake. Handlers then
+// confirm what they have taken in and say goodbye; when ctx ends, their sockets
+// are closed under them. It returns once all have finished, and may be repeated.
+func (l *Listener) Shutdown(ctx context.Context) {
+	l.cancel()
+	l.each(func(c *Conn) { c.Evict(ErrShutdown) })
+	stop := context.AfterFunc(ctx, func() {
+		l.each(func(c *Conn) { _ = c.socket.Close() })
+	})
+	defer stop()
+	l.running.Wait()
+}
+
+func (l *Listener) each(do func(*Conn)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for c := range l.conns {
+		do(c)
+	}
+}
