@@ -1,0 +1,261 @@
+package core
+
+import (
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+)
+
+// This file is the operator's view of the broker. Its values are copies that
+// the caller owns. Each destination's figures are of one moment, but those of
+// two destinations may not be.
+
+// Address names whatever an operator can look into: a destination as it prints
+// ("queue://orders"), a durable or shared subscription ("subscription://CLIENT/NAME",
+// with the client id escaped as a URL path segment), or a plain one ("subscriber://42").
+type Address string
+
+const (
+	subscriptionScheme = "subscription://"
+	subscriberScheme   = "subscriber://"
+)
+
+// ParseAddress reads an Address, "/queue/x", "/topic/x" or a queue's bare name.
+func ParseAddress(text string) Address {
+	if a := Address(text); a.IsSubscription() {
+		return a
+	}
+	return Address(message.ParseAnyDestination(text).String())
+}
+
+// SubscriptionAddress returns the address of a durable or shared subscription.
+func SubscriptionAddress(clientID, name string) Address {
+	return Address(subscriptionScheme + url.PathEscape(clientID) + "/" + name)
+}
+
+// IsSubscription reports whether a names a subscription of any kind.
+func (a Address) IsSubscription() bool {
+	return strings.HasPrefix(string(a), subscriptionScheme) || strings.HasPrefix(string(a), subscriberScheme)
+}
+
+// Destination returns the queue or topic that a names, or false for a subscription.
+func (a Address) Destination() (message.Destination, bool) {
+	return message.ParseDestination(string(a))
+}
+
+// KindSubscription is the Kind of a subscription's DestinationStats. The other
+// kinds are spelled as message.Kind prints.
+const KindSubscription = "subscription"
+
+// Totals count what has happened since the broker started.
+type Totals struct {
+	Enqueued     int64 `json:"enqueued"`
+	Acknowledged int64 `json:"acknowledged"`
+	Redelivered  int64 `json:"redelivered"`
+	Expired      int64 `json:"expired"`
+	DeadLettered int64 `json:"deadLettered"`
+	// Dropped counts, by reason, the messages that left and went nowhere.
+	Dropped map[string]int64 `json:"dropped,omitempty"`
+}
+
+// Backlog is what is held now.
+type Backlog struct {
+	// Depth counts messages that wait or are in flight, and Bytes their size.
+	Depth int64 `json:"depth"`
+	Bytes int64 `json:"bytes"`
+	// InFlight counts those of them that a consumer holds and has not settled.
+	InFlight int64 `json:"inFlight"`
+	// NonPersistent counts those of them that a restart would lose.
+	NonPersistent int64 `json:"nonPersistent"`
+	// Scheduled and Retrying count messages that are not yet due. They are not in Depth.
+	Scheduled int64 `json:"scheduled"`
+	Retrying  int64 `json:"retrying"`
+}
+
+// Waiting counts the messages that no consumer holds.
+func (b Backlog) Waiting() int64 { return b.Depth - b.InFlight }
+
+// Gauge is the use of a limit.
+type Gauge struct {
+	Used  int64 `json:"used"`
+	Limit int64 `json:"limit"`
+}
+
+// Latency is a histogram of durations.
+type Latency struct {
+	Count      uint64          `json:"count"`
+	SumSeconds float64         `json:"sumSeconds"`
+	Buckets    []LatencyBucket `json:"buckets"`
+}
+
+// LatencyBucket counts the durations up to a bound, including those of lower buckets.
+type LatencyBucket struct {
+	UpToSeconds float64 `json:"upToSeconds"`
+	Count       uint64  `json:"count"`
+}
+
+// BrokerStats sums up the broker.
+type BrokerStats struct {
+	Name    string    `json:"name"`
+	Started time.Time `json:"started"`
+
+	Queues           int `json:"queues"`
+	Topics           int `json:"topics"`
+	Subscriptions    int `json:"subscriptions"`
+	Connections      int `json:"connections"`
+	Consumers        int `json:"consumers"`
+	BlockedProducers int `json:"blockedProducers"`
+
+	Backlog
+	// Totals include the destinations that are gone. A published message counts
+	// once for each queue or subscription that it reached.
+	Totals Totals `json:"totals"`
+
+	// Memory, Store and Temp are in bytes; Destinations is a count.
+	Memory       Gauge `json:"memory"`
+	Store        Gauge `json:"store"`
+	Temp         Gauge `json:"temp"`
+	Destinations Gauge `json:"destinations"`
+
+	// StoreError says why the store is holding its writes, if it is.
+	StoreError string  `json:"storeError,omitempty"`
+	DiskFull   bool    `json:"diskFull"`
+	Sync       Latency `json:"sync"`
+}
+
+// DestinationStats describes a queue, a topic or a subscription. A topic holds
+// nothing itself: its backlog and consumers are those of its subscriptions, as
+// are its totals but for Enqueued, which counts what was published.
+type DestinationStats struct {
+	Address Address `json:"address"`
+	Kind    string  `json:"kind"`
+	// Name is a queue's or a topic's, or the topics that a subscription listens to.
+	Name         string            `json:"name"`
+	Subscription *SubscriptionInfo `json:"subscription,omitempty"`
+
+	Backlog
+	Totals Totals `json:"totals"`
+	// Oldest is the timestamp of the first message, and zero if there is none or it is unknown.
+	Oldest time.Time `json:"oldest,omitzero"`
+
+	Consumers        int  `json:"consumers"`
+	BlockedProducers int  `json:"blockedProducers"`
+	Paused           bool `json:"paused"`
+
+	// Cursor is store, vm or file, and CursorMode where it takes messages from
+	// at present. A topic has neither.
+	Cursor     string `json:"cursor,omitempty"`
+	CursorMode string `json:"cursorMode,omitempty"`
+	Memory     Gauge  `json:"memory"`
+}
+
+// SubscriptionInfo says whose a subscription is.
+type SubscriptionInfo struct {
+	ClientID string `json:"clientId"`
+	Name     string `json:"name"`
+	Selector string `json:"selector,omitempty"`
+	Durable  bool   `json:"durable"`
+	Shared   bool   `json:"shared"`
+}
+
+// DestinationDetail adds to DestinationStats who uses the destination.
+type DestinationDetail struct {
+	DestinationStats
+	Attached []ConsumerStats   `json:"attached"`
+	Blocked  []BlockedProducer `json:"blocked"`
+	// Subscriptions are a topic's.
+	Subscriptions []DestinationStats `json:"subscriptions"`
+	// Redelivery is the message still here that has come back most often, if any has.
+	Redelivery *Redelivery `json:"redelivery,omitempty"`
+
+	Policy policy.Policy `json:"-"`
+	// PolicyPattern is that of the entry that applies, or empty for the default.
+	PolicyPattern string        `json:"policyPattern,omitempty"`
+	Retry         *policy.Retry `json:"-"`
+}
+
+// ConsumerStats describes one consumer of one queue or subscription.
+type ConsumerStats struct {
+	Connection uint64    `json:"connection"`
+	ClientID   string    `json:"clientId"`
+	Remote     string    `json:"remote"`
+	Label      string    `json:"label"`
+	Selector   string    `json:"selector,omitempty"`
+	Since      time.Time `json:"since"`
+	Priority   int       `json:"priority"`
+	AutoAck    bool      `json:"autoAck"`
+	Browser    bool      `json:"browser"`
+	// Exclusive marks the one consumer that gets all of the queue's messages.
+	Exclusive bool `json:"exclusive"`
+	// Groups counts the message groups that it owns.
+	Groups int `json:"groups"`
+
+	// Prefetch is 0 for a consumer that is bound by AMQP credit or by its socket alone.
+	Prefetch int `json:"prefetch"`
+	// Full reports that it can be given nothing more for now.
+	Full bool `json:"full"`
+	// Unsettled counts the messages that it holds, the oldest of them since HeldSince.
+	Unsettled int64     `json:"unsettled"`
+	HeldSince time.Time `json:"heldSince,omitzero"`
+	// Settled counts those that it has finished with, the latest at LastSettled.
+	Settled     int64     `json:"settled"`
+	LastSettled time.Time `json:"lastSettled,omitzero"`
+}
+
+// The limits that can block a producer.
+const (
+	LimitDestinationMemory = "destinationMemory"
+	LimitMemory            = "memory"
+	LimitStore             = "store"
+	LimitTemp              = "temp"
+	LimitDisk              = "disk"
+)
+
+// BlockedProducer is a producer whose sends are being held.
+type BlockedProducer struct {
+	Connection uint64    `json:"connection"`
+	ClientID   string    `json:"clientId"`
+	Remote     string    `json:"remote"`
+	Limit      string    `json:"limit"`
+	Since      time.Time `json:"since"`
+}
+
+// Redelivery is a message that has been delivered and has come back.
+type Redelivery struct {
+	MessageID  string `json:"messageId"`
+	Deliveries uint32 `json:"deliveries"`
+}
+
+// ConnectionStats describes a client's session.
+type ConnectionStats struct {
+	ID          uint64    `json:"id"`
+	ClientID    string    `json:"clientId"`
+	User        string    `json:"user"`
+	Protocol    string    `json:"protocol"`
+	Listener    string    `json:"listener"`
+	Remote      string    `json:"remote"`
+	Since       time.Time `json:"since"`
+	IdleSeconds float64   `json:"idleSeconds"`
+	Consumers   int       `json:"consumers"`
+	Unsettled   int64     `json:"unsettled"`
+	Sent        int64     `json:"sent"`
+	Blocked     bool      `json:"blocked"`
+}
+
+// Progress says how far a purge, a move, a replay or a cancellation has come.
+type Progress struct {
+	// Total is how many messages there were to look at, and Scanned how many it has.
+	Total   int64 `json:"total"`
+	Scanned int64 `json:"scanned"`
+	// Affected counts those that it removed or moved or, in a dry run, would have.
+	Affected int64 `json:"affected"`
+	// Skipped counts those that a replay left, since their origin is unknown or gone.
+	Skipped int64 `json:"skipped"`
+	// InFlight counts the messages that consumers held, which are never touched.
+	InFlight int64 `json:"inFlight"`
+	// Targets counts a replay's messages by where they went, for the first hundred places.
+	Targets map[Address]int64 `json:"targets,omitempty"`
+}

@@ -1,0 +1,184 @@
+package admin
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/core/auth"
+)
+
+// Access says who may use the port. On a loopback address everyone is an
+// administrator; on any other the API needs a login. /healthz and /readyz never do.
+type Access struct {
+	// Users are the broker's. Their groups give them a role.
+	Users *auth.Authority
+	// AdminGroups may do anything and ReadOnlyGroups may look. If empty, they are
+	// "admins" and "monitors".
+	AdminGroups, ReadOnlyGroups []string
+	// RequireLogin asks for a login on a loopback address too.
+	RequireLogin bool
+	// ProtectMetrics makes /metrics need a login wherever the API does.
+	ProtectMetrics bool
+	// Hosts, unless empty, are the only names beside localhost by which the port
+	// may be called, as through a proxy. A call by one of them needs a login.
+	Hosts []string
+}
+
+type role uint8
+
+const (
+	anyone role = iota
+	reader
+	administrator
+)
+
+// failedLoginDelay slows the guessing of passwords.
+const failedLoginDelay = 500 * time.Millisecond
+
+func (a Access) adminGroups() []string    { return orDefault(a.AdminGroups, "admins") }
+func (a Access) readOnlyGroups() []string { return orDefault(a.ReadOnlyGroups, "monitors") }
+
+func orDefault(groups []string, standard string) []string {
+	if len(groups) == 0 {
+		return []string{standard}
+	}
+	return groups
+}
+
+func (a Access) roleOf(id auth.Identity) role {
+	isMember := func(group string) bool { return group == auth.Everyone || slices.Contains(id.Groups, group) }
+	switch {
+	case slices.ContainsFunc(a.adminGroups(), isMember):
+		return administrator
+	case slices.ContainsFunc(a.readOnlyGroups(), isMember):
+		return reader
+	default:
+		return anyone
+	}
+}
+
+func (a Access) listsHost(name string) bool {
+	return slices.ContainsFunc(a.Hosts, func(host string) bool { return strings.EqualFold(hostName(host), name) })
+}
+
+func (s *Server) warnOfAccess(a Access) {
+	switch {
+	case s.loopback && !a.RequireLogin:
+	case !a.Users.ChecksLogins():
+		s.log.Warn().Strs("groups", a.adminGroups()).
+			Msg("the HTTP API needs a login here and there are no users: add one in an administrators' group")
+	case !s.loopback && s.options.TLS == nil:
+		s.log.Warn().Msg("the HTTP API is open to the network without TLS, so its passwords travel in the clear")
+	}
+}
+
+// guard admits to a handler the calls that have a role, and answers its errors.
+func (s *Server) guard(need role, handle func(*call) error) http.Handler {
+	return s.guardAnyOrigin(need, func(c *call) error {
+		if err := c.checkOrigin(); err != nil {
+			return err
+		}
+		return handle(c)
+	})
+}
+
+// guardAnyOrigin is guard for a read that programs make with an Origin of their
+// own choosing. No page can see the answer, which has no CORS headers.
+func (s *Server) guardAnyOrigin(need role, handle func(*call) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c := &call{state: s.current(), w: w, r: r, log: s.log}
+		err := s.admit(c, need)
+		if err == nil {
+			err = handle(c)
+		}
+		if err != nil {
+			c.fail(err)
+		}
+	})
+}
+
+func (s *Server) admit(c *call, need role) error {
+	// A page can point its own name at 127.0.0.1, but cannot change the Host that it sends.
+	host := hostName(c.r.Host)
+	local := isLoopbackName(host)
+	if !local && (s.loopback || len(c.access.Hosts) > 0) && !c.access.listsHost(host) {
+		return failure(http.StatusForbidden, "this port does not answer to the name %q: call it as localhost, or add the name to its hosts", host)
+	}
+	if s.loopback && local && !c.access.RequireLogin && !isForwarded(c.r) {
+		c.role = administrator
+		return nil
+	}
+	if need == anyone {
+		return nil
+	}
+	if err := c.login(); err != nil {
+		return err
+	}
+	switch {
+	case c.role >= need:
+		return nil
+	case c.role == reader:
+		return failure(http.StatusForbidden, "user %q may only look", c.user)
+	default:
+		return failure(http.StatusForbidden, "user %q is in none of the groups that may use the API (%s)",
+			c.user, strings.Join(slices.Concat(c.access.adminGroups(), c.access.readOnlyGroups()), ", "))
+	}
+}
+
+func (c *call) login() error {
+	var offered auth.Credentials
+	offered.User, offered.Password, _ = c.r.BasicAuth()
+	if tls := c.r.TLS; tls != nil && len(tls.VerifiedChains) > 0 {
+		offered.Certificate = tls.VerifiedChains[0][0]
+	}
+	if !c.access.Users.ChecksLogins() {
+		return failure(http.StatusUnauthorized,
+			"the API needs a login here, and the broker has no users: configure one in the group %q", c.access.adminGroups()[0])
+	}
+	if offered == (auth.Credentials{}) {
+		return failure(http.StatusUnauthorized, "the API needs a login")
+	}
+	id, err := c.access.Users.Login(offered)
+	if err != nil || id.Anonymous {
+		c.log.Warn().Str("user", offered.User).Str("remote", c.r.RemoteAddr).Msg("HTTP login refused")
+		select {
+		case <-time.After(failedLoginDelay):
+		case <-c.r.Context().Done():
+		}
+		return failure(http.StatusUnauthorized, "%v", auth.ErrBadLogin)
+	}
+	c.user, c.role = id.Name, c.access.roleOf(id)
+	return nil
+}
+
+// checkOrigin refuses what a page of another origin has made a browser send.
+func (c *call) checkOrigin() error {
+	site, origin := c.r.Header.Get("Sec-Fetch-Site"), c.r.Header.Get("Origin")
+	own := site == "same-origin" || site == "none" || site == "" && origin == ""
+	if site == "" && origin != "" {
+		u, err := url.Parse(origin)
+		own = err == nil && (strings.EqualFold(u.Host, c.r.Host) || c.access.listsHost(u.Hostname()))
+	}
+	if !own {
+		return failure(http.StatusForbidden, "requests from a page of %s are refused", cmp.Or(origin, "another site"))
+	}
+	return nil
+}
+
+// isForwarded reports whether a proxy on this machine says that the caller is elsewhere.
+func isForwarded(r *http.Request) bool {
+	return r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-Ip") != ""
+}
+
+func hostName(hostPort string) string {
+	return strings.TrimSuffix((&url.URL{Host: hostPort}).Hostname(), ".")
+}
+
+func isLoopbackName(name string) bool {
+	return strings.EqualFold(name, "localhost") || net.ParseIP(name).IsLoopback()
+}

@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"bytes"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/core/auth"
+)
+
+func testUsers(t *testing.T) *auth.Authority {
+	t.Helper()
+	users, err := auth.New(auth.Config{
+		Users: []auth.User{
+			{Name: "root", Password: "root-secret", Groups: []string{"admins"}},
+			{Name: "watch", Password: "watch-secret", Groups: []string{"monitors"}},
+			{Name: "app", Password: "app-secret", Groups: []string{"apps"}},
+		},
+		Anonymous: &auth.Identity{Name: "anonymous", Groups: []string{"admins"}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return users
+}
+
+func TestAccess(t *testing.T) {
+	type headers = map[string]string
+	users := testUsers(t)
+	for _, tc := range []struct {
+		name    string
+		exposed bool
+		access  Access
+		need    role
+		host    string
+		login   string
+		headers headers
+		want    int
+	}{
+		{name: "loopback needs no login", need: administrator, want: 200},
+		{name: "loopback by its IPv6 address", host: "[::1]:8161", need: administrator, want: 200},
+		{name: "loopback by name", host: "LocalHost:8161", need: administrator, want: 200},
+		{name: "a name pointed at loopback", host: "other.example:8161", need: anyone, want: 403},
+		{name: "a listed name needs a login", access: Access{Users: users, Hosts: []string{"mq.example"}}, host: "mq.example", need: reader, want: 401},
+		{name: "a listed name with a login", access: Access{Users: users, Hosts: []string{"mq.example:443"}}, host: "MQ.example", login: "root", need: reader, want: 200},
+		{name: "a proxied call needs a login", headers: headers{"X-Forwarded-For": "192.0.2.1"}, need: reader, want: 401},
+		{name: "a login can be required on loopback", access: Access{Users: users, RequireLogin: true}, need: reader, want: 401},
+		{name: "exposed with no users", exposed: true, login: "root", need: reader, want: 401},
+		{name: "exposed, and anonymous clients have no role", exposed: true, access: Access{Users: users}, need: reader, want: 401},
+		{name: "exposed, by any name", exposed: true, access: Access{Users: users}, host: "mq.example", login: "root", need: administrator, want: 200},
+		{name: "exposed, by a name not listed", exposed: true, access: Access{Users: users, Hosts: []string{"mq.example"}}, host: "other.example", login: "root", need: reader, want: 403},
+		{name: "an unknown user", exposed: true, access: Access{Users: users}, login: "nobody", need: reader, want: 401},
+		{name: "a monitor may look", exposed: true, access: Access{Users: users}, login: "watch", need: reader, want: 200},
+		{name: "a monitor may not change", exposed: true, access: Access{Users: users}, login: "watch", need: administrator, want: 403},
+		{name: "a user with no role", exposed: true, access: Access{Users: users}, login: "app", need: reader, want: 403},
+		{name: "groups can be chosen", exposed: true, access: Access{Users: users, AdminGroups: []string{"apps"}}, login: "app", need: administrator, want: 200},
+		{name: "the console's own origin", headers: headers{"Origin": "http://127.0.0.1:8161"}, need: administrator, want: 200},
+		{name: "another origin", headers: headers{"Origin": "http://other.example"}, need: reader, want: 403},
+		{name: "another port", headers: headers{"Origin": "http://127.0.0.1:3000"}, need: reader, want: 403},
+		{name: "an opaque origin", headers: headers{"Origin": "null"}, need: reader, want: 403},
+		{name: "another site, with no origin", headers: headers{"Sec-Fetch-Site": "cross-site"}, need: reader, want: 403},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var logged bytes.Buffer
+				s := newServer(Options{Access: tc.access, Log: zerolog.New(&logged)}, !tc.exposed)
+				r := httptest.NewRequest(http.MethodPost, "http://127.0.0.1:8161/", nil)
+				if tc.host != "" {
+					r.Host = tc.host
+				}
+				if tc.login != "" {
+					r.SetBasicAuth(tc.login, tc.login+"-secret")
+				}
+				for name, value := range tc.headers {
+					r.Header.Set(name, value)
+				}
+				w, reached := httptest.NewRecorder(), false
+				s.guard(tc.need, func(*call) error { reached = true; return nil }).ServeHTTP(w, r)
+				if w.Code != tc.want || reached != (tc.want == 200) {
+					t.Errorf("status %d, handler reached %t, want %d: %s", w.Code, reached, tc.want, w.Body)
+				}
+				if strings.Contains(logged.String()+w.Body.String(), "-secret") {
+					t.Errorf("a password got out: %s %s", &logged, w.Body)
+				}
+			})
+		})
+	}
+}

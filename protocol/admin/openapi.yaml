@@ -1,0 +1,525 @@
+openapi: 3.1.0
+info:
+  title: ferry
+  version: "1"
+  description: |
+    The API of ferry's commands and web console.
+
+    On a loopback address it needs no login unless one is configured. On any other it takes the
+    broker's users by HTTP Basic authentication, and read-only users may only GET. A request from
+    a page of another origin is refused.
+
+    Times are RFC 3339. Every answer that is not a success is an Error. All text that comes from
+    clients (names, headers, bodies) is passed on as it is: show it as text, never as markup.
+servers:
+  - url: /api/v1
+security:
+  - {}
+  - basic: []
+
+paths:
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: This file
+      responses:
+        "200": {description: The API's description, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /status:
+    get:
+      operationId: getStatus
+      summary: The broker at a glance
+      description: A rate is the difference of two answers' `totals` over that of their `now`. A standby answers 503.
+      responses:
+        "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /explain:
+    get:
+      operationId: explainBroker
+      summary: Check the whole broker
+      parameters:
+        - {name: limit, in: query, description: The most findings to give., schema: {type: integer, minimum: 1, maximum: 200, default: 20}}
+      responses:
+        "200": {$ref: "#/components/responses/Explanation"}
+        default: {$ref: "#/components/responses/Error"}
+  /reload:
+    post:
+      operationId: reload
+      summary: Read the configuration again
+      description: A bad file changes nothing, and is answered with 422.
+      responses:
+        "200": {description: What was done, content: {application/json: {schema: {$ref: "#/components/schemas/Reloaded"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations:
+    get:
+      operationId: listDestinations
+      summary: List queues and topics
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {$ref: "#/components/parameters/pattern"}
+        - {name: kind, in: query, schema: {enum: [queue, topic, temp-queue, temp-topic]}}
+        - {$ref: "#/components/parameters/sort"}
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {$ref: "#/components/responses/Destinations"}
+        default: {$ref: "#/components/responses/Error"}
+  /subscriptions:
+    get:
+      operationId: listSubscriptions
+      summary: List the subscriptions to topics, online or not
+      parameters:
+        - {$ref: "#/components/parameters/search"}
+        - {$ref: "#/components/parameters/pattern"}
+        - {$ref: "#/components/parameters/sort"}
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {$ref: "#/components/responses/Destinations"}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    get:
+      operationId: getDestination
+      summary: A destination with its policy, consumers and blocked producers
+      responses:
+        "200": {description: The destination, content: {application/json: {schema: {$ref: "#/components/schemas/Destination"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteDestination
+      summary: Delete a destination or a durable subscription, with its messages
+      description: One that has consumers is refused with 409, unless `force` is given, which ends them.
+      parameters:
+        - {name: force, in: query, schema: {type: boolean}}
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/explain:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    get:
+      operationId: explainDestination
+      summary: Why messages are not moving
+      responses:
+        "200": {$ref: "#/components/responses/Explanation"}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/messages:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    get:
+      operationId: peek
+      summary: Look at the messages of a queue or subscription, consuming none
+      description: |
+        One request scans for a bounded time, so with a selector a page may be short or empty and
+        still have a `next`. To get one message, select `JMSMessageID = '…'`.
+      parameters:
+        - {$ref: "#/components/parameters/selector"}
+        - {$ref: "#/components/parameters/bodyBytes"}
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {$ref: "#/components/responses/Messages"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: send
+      summary: Send a message, making the destination if need be
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Send"}}}}
+      responses:
+        "200": {description: The message is safe, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/purge:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    post:
+      operationId: purge
+      summary: Remove waiting messages
+      requestBody: {$ref: "#/components/requestBodies/Change"}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/move:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    post:
+      operationId: move
+      summary: Move waiting messages to the destination `to`, each atomically
+      requestBody: {$ref: "#/components/requestBodies/Change"}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/replay:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    post:
+      operationId: replay
+      summary: Return each dead letter to the queue or subscription on which it died
+      requestBody: {$ref: "#/components/requestBodies/Change"}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/pause:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    post:
+      operationId: pause
+      summary: Stop the deliveries of a queue or subscription; it still takes messages
+      responses:
+        "204": {description: Paused}
+        default: {$ref: "#/components/responses/Error"}
+  /destinations/{destination}/resume:
+    parameters: [{$ref: "#/components/parameters/destination"}]
+    post:
+      operationId: resume
+      summary: Deliver again
+      responses:
+        "204": {description: Resumed}
+        default: {$ref: "#/components/responses/Error"}
+  /scheduled:
+    get:
+      operationId: listScheduled
+      summary: List the messages that are scheduled or wait for a retry
+      description: Paged as a destination's messages are.
+      parameters:
+        - {$ref: "#/components/parameters/boundFor"}
+        - {$ref: "#/components/parameters/selector"}
+        - {$ref: "#/components/parameters/bodyBytes"}
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {$ref: "#/components/responses/Messages"}
+        default: {$ref: "#/components/responses/Error"}
+  /scheduled/cancel:
+    post:
+      operationId: cancelScheduled
+      summary: Remove messages that are scheduled or wait for a retry
+      parameters: [{$ref: "#/components/parameters/boundFor"}]
+      requestBody: {$ref: "#/components/requestBodies/Change"}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Error"}
+  /connections:
+    get:
+      operationId: listConnections
+      summary: List the clients, oldest first
+      parameters:
+        - {name: search, in: query, description: "Text in the client id, user, protocol or address, in any case.", schema: {type: string}}
+        - {$ref: "#/components/parameters/limit"}
+        - {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {description: A page of connections, content: {application/json: {schema: {$ref: "#/components/schemas/ConnectionPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connections/{id}:
+    parameters: [{name: id, in: path, required: true, schema: {type: integer}}]
+    delete:
+      operationId: closeConnection
+      summary: Disconnect a client; the messages that it holds go back
+      responses:
+        "204": {description: The client has been told to go}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+
+  parameters:
+    destination:
+      name: destination
+      in: path
+      required: true
+      description: An `address`, or `/queue/x`, `/topic/x` or a queue's name, percent-encoded as one segment.
+      schema: {type: string}
+      example: queue://orders
+    boundFor: {name: destination, in: query, description: Only the messages bound for this destination., schema: {type: string}}
+    search: {name: search, in: query, description: "Text in the address or name, in any case.", schema: {type: string}}
+    pattern: {name: pattern, in: query, description: "A name with the wildcards `*` and `>`, with or without a kind: `orders.>`, `topic://*`.", schema: {type: string}}
+    sort:
+      name: sort
+      in: query
+      description: One of name, depth, bytes, inFlight, consumers, age, enqueued and acknowledged. A leading `-` puts the greatest first.
+      schema: {type: string, default: name}
+    selector: {name: selector, in: query, description: A JMS selector., schema: {type: string}}
+    bodyBytes: {name: bodyBytes, in: query, description: The most bytes of each body to give., schema: {type: integer, minimum: 0, default: 4096}}
+    limit: {name: limit, in: query, description: The most items on the page., schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+    after: {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+
+  requestBodies:
+    Change: {content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}}
+
+  responses:
+    Error: {description: A failure, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+    Explanation: {description: The explanation, content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}}
+    Destinations: {description: A page of destinations, content: {application/json: {schema: {$ref: "#/components/schemas/DestinationPage"}}}}
+    Messages: {description: A page of messages, content: {application/json: {schema: {$ref: "#/components/schemas/MessagePage"}}}}
+    Outcome:
+      description: |
+        What was done. With `Accept: application/x-ndjson` there is a line of progress several times
+        a second, and the last has `done` or `error`. Closing the connection stops the work.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Outcome"}}
+        application/x-ndjson: {schema: {$ref: "#/components/schemas/Outcome"}}
+
+  schemas:
+    Error:
+      type: object
+      properties:
+        code: {type: string, enum: [invalid, login-required, forbidden, not-found, method-not-allowed, in-use, too-large, bad-configuration, no-space, not-ready, internal]}
+        error: {type: string, description: What went wrong in words.}
+        suggestions: {type: array, items: {type: string}, description: The near names of an unknown destination.}
+    Backlog:
+      type: object
+      properties:
+        depth: {type: integer, description: Messages that wait or are in flight.}
+        bytes: {type: integer, description: Their size.}
+        inFlight: {type: integer, description: Those of them that consumers hold.}
+        nonPersistent: {type: integer, description: Those of them that a restart would lose.}
+        scheduled: {type: integer, description: Messages whose delay has not ended. Not in depth.}
+        retrying: {type: integer, description: Rejected messages that wait for a retry. Not in depth.}
+    Totals:
+      type: object
+      description: Counts since the broker started.
+      properties:
+        enqueued: {type: integer}
+        acknowledged: {type: integer}
+        redelivered: {type: integer}
+        expired: {type: integer}
+        deadLettered: {type: integer}
+        dropped: {type: object, additionalProperties: {type: integer}, description: By reason. Absent if there are none.}
+    Gauge:
+      type: object
+      properties:
+        used: {type: integer}
+        limit: {type: integer}
+    Latency:
+      type: object
+      properties:
+        count: {type: integer}
+        sumSeconds: {type: number}
+        buckets:
+          type: array
+          description: Cumulative.
+          items: {type: object, properties: {upToSeconds: {type: number}, count: {type: integer}}}
+    Status:
+      allOf:
+        - $ref: "#/components/schemas/Backlog"
+        - type: object
+          properties:
+            name: {type: string}
+            version: {type: string}
+            storeKind: {type: string}
+            started: {type: string, format: date-time}
+            now: {type: string, format: date-time, description: The broker's clock.}
+            ready: {type: boolean}
+            notReady: {type: string, description: Why sends are not being confirmed.}
+            user: {type: string, description: The caller. Absent where no login is needed.}
+            readOnly: {type: boolean, description: Whether the caller may only look.}
+            queues: {type: integer}
+            topics: {type: integer}
+            subscriptions: {type: integer}
+            connections: {type: integer}
+            consumers: {type: integer}
+            blockedProducers: {type: integer}
+            totals: {$ref: "#/components/schemas/Totals"}
+            memory: {$ref: "#/components/schemas/Gauge", description: Bytes of messages in memory.}
+            store: {$ref: "#/components/schemas/Gauge", description: Bytes in the store.}
+            temp: {$ref: "#/components/schemas/Gauge", description: Bytes spilled to temporary files.}
+            destinations: {$ref: "#/components/schemas/Gauge", description: "Queues, topics and subscriptions."}
+            storeError: {type: string, description: Why the store is holding its writes.}
+            diskFull: {type: boolean}
+            sync: {$ref: "#/components/schemas/Latency", description: How long confirmed writes take.}
+            bridges: {type: array, items: {$ref: "#/components/schemas/Bridge"}}
+    Bridge:
+      type: object
+      properties:
+        name: {type: string}
+        direction: {type: string, enum: [pull, push]}
+        url: {type: string}
+        remote: {type: string, description: The destination on the other broker.}
+        local: {type: string, description: The address on this one.}
+        state: {type: string, enum: [connecting, running, blocked, retrying]}
+        since: {type: string, format: date-time}
+        reason: {type: string, description: Why it is blocked or retrying.}
+        inFlight: {type: integer}
+        forwarded: {type: integer}
+        looped: {type: integer}
+        failures: {type: integer}
+    DestinationStats:
+      description: A topic holds nothing itself. Its figures are those of its subscriptions, but `totals.enqueued` counts what was published.
+      allOf:
+        - $ref: "#/components/schemas/Backlog"
+        - type: object
+          properties:
+            address: {type: string, examples: ["queue://orders", "topic://prices", "subscription://CLIENT/NAME", "subscriber://42"]}
+            kind: {type: string, enum: [queue, topic, temp-queue, temp-topic, subscription]}
+            name: {type: string, description: "For a subscription, its topics."}
+            subscription:
+              type: object
+              description: Only for a subscription.
+              properties:
+                clientId: {type: string}
+                name: {type: string}
+                selector: {type: string}
+                durable: {type: boolean}
+                shared: {type: boolean}
+            totals: {$ref: "#/components/schemas/Totals"}
+            oldest: {type: string, format: date-time, description: The first message's timestamp. Absent if there is none.}
+            consumers: {type: integer}
+            blockedProducers: {type: integer}
+            paused: {type: boolean}
+            cursor: {type: string, enum: [store, vm, file], description: Absent for a topic.}
+            cursorMode: {type: string, description: Where the cursor takes messages from at present.}
+            memory: {$ref: "#/components/schemas/Gauge"}
+    Destination:
+      allOf:
+        - $ref: "#/components/schemas/DestinationStats"
+        - type: object
+          properties:
+            attached: {type: array, items: {$ref: "#/components/schemas/Consumer"}, description: The first thousand consumers.}
+            blocked: {type: array, items: {$ref: "#/components/schemas/BlockedProducer"}}
+            subscriptions: {type: array, items: {$ref: "#/components/schemas/DestinationStats"}, description: A topic's deepest thousand.}
+            redelivery:
+              type: object
+              description: The message that has come back most often, if any has.
+              properties:
+                messageId: {type: string}
+                deliveries: {type: integer}
+            policyPattern: {type: string, description: The pattern of the policy that applies. Absent for the default.}
+            policy:
+              type: array
+              description: The policy in words.
+              items: {type: object, properties: {name: {type: string}, value: {type: string}}}
+    Consumer:
+      type: object
+      properties:
+        connection: {type: integer}
+        clientId: {type: string}
+        remote: {type: string}
+        label: {type: string, description: The STOMP subscription id or the AMQP link name.}
+        selector: {type: string}
+        since: {type: string, format: date-time}
+        priority: {type: integer}
+        autoAck: {type: boolean}
+        browser: {type: boolean}
+        exclusive: {type: boolean, description: Whether it is the one that gets every message.}
+        groups: {type: integer, description: The message groups that it owns.}
+        prefetch: {type: integer, description: 0 if it is bound by AMQP credit or by its socket alone.}
+        full: {type: boolean, description: Whether it can be given nothing more for now.}
+        unsettled: {type: integer}
+        heldSince: {type: string, format: date-time, description: When it was given its oldest unsettled message.}
+        settled: {type: integer}
+        lastSettled: {type: string, format: date-time}
+    BlockedProducer:
+      type: object
+      properties:
+        connection: {type: integer}
+        clientId: {type: string}
+        remote: {type: string}
+        limit: {type: string, enum: [destinationMemory, memory, store, temp, disk]}
+        since: {type: string, format: date-time}
+    Connection:
+      type: object
+      properties:
+        id: {type: integer}
+        clientId: {type: string}
+        user: {type: string}
+        protocol: {type: string}
+        listener: {type: string}
+        remote: {type: string}
+        since: {type: string, format: date-time}
+        idleSeconds: {type: number, description: Since it was last heard.}
+        consumers: {type: integer}
+        unsettled: {type: integer}
+        sent: {type: integer, description: The messages that it has sent.}
+        blocked: {type: boolean, description: Whether a limit is holding its sends.}
+    Explanation:
+      type: object
+      properties:
+        destination: {type: string, description: Absent for the whole broker.}
+        healthy: {type: boolean, description: Whether there are no findings.}
+        summary: {type: string}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "Problems and warnings, the worst first."}
+        omitted: {type: integer, description: The findings past the limit.}
+        notices: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: What is worth knowing and is no fault.}
+    Finding:
+      type: object
+      properties:
+        cause:
+          type: string
+          enum: [no-consumer, wrong-kind, near-miss, dead-letters, prefetch-full, unacknowledged, no-credit, selector-mismatch,
+            group-stalled, exclusive-stalled, paused, delayed, retrying, redelivery-loop, producer-blocked, offline-subscriber,
+            restart-loss, limit-near, store-failing, bridge-down]
+        severity: {type: string, enum: [problem, warning, notice]}
+        destination: {type: string}
+        summary: {type: string}
+        evidence: {type: array, items: {type: string}}
+        fix: {type: string, description: Commands stand between backquotes.}
+    Message:
+      type: object
+      properties:
+        id: {type: string}
+        destination: {type: string}
+        timestamp: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        due: {type: string, format: date-time, description: When a scheduled or retried message will be delivered.}
+        persistent: {type: boolean}
+        priority: {type: integer}
+        deliveries: {type: integer, description: Its earlier deliveries.}
+        inFlight: {type: boolean, description: Whether a consumer holds it.}
+        origin: {type: string, description: Where it was before.}
+        cause: {type: string, description: Why it is a dead letter.}
+        headers: {type: object, additionalProperties: {type: string}}
+        body: {type: string, description: An AMQP map or list is given as JSON text.}
+        bodyEncoding: {type: string, enum: [text, base64]}
+        bodyBytes: {type: integer, description: The size of the whole body.}
+        truncated: {type: boolean}
+    Send:
+      type: object
+      description: At most 16 MiB.
+      properties:
+        body: {type: string}
+        bodyEncoding: {type: string, enum: [text, base64], default: text}
+        headers:
+          type: object
+          additionalProperties: {type: string}
+          description: correlation-id, reply-to, type, content-type, JMSXGroupID and JMSXGroupSeq are the standard ones; the rest become properties.
+        persistent: {type: boolean, default: true}
+        priority: {type: integer, minimum: 0, maximum: 9, default: 4}
+    Sent:
+      type: object
+      properties:
+        id: {type: string}
+    Change:
+      type: object
+      properties:
+        selector: {type: string}
+        limit: {type: integer, minimum: 0, description: The most messages to affect; 0 is all.}
+        dryRun: {type: boolean, description: Count and change nothing.}
+        to: {type: string, description: "The target of a move, and only of a move."}
+    Outcome:
+      type: object
+      properties:
+        total: {type: integer, description: The messages that there were to look at.}
+        scanned: {type: integer}
+        affected: {type: integer, description: "Those removed or moved or, in a dry run, that would be."}
+        skipped: {type: integer, description: "Those that a replay left, since their origin is unknown or gone."}
+        inFlight: {type: integer, description: "Those that consumers held, which are never touched."}
+        targets: {type: object, additionalProperties: {type: integer}, description: "A replay's messages by where they went, for the first hundred places."}
+        dryRun: {type: boolean}
+        done: {type: boolean}
+        error: {type: string, description: Why it stopped early. What is counted has still been done.}
+    Reloaded:
+      type: object
+      properties:
+        applied: {type: array, items: {type: string}}
+        needRestart: {type: array, items: {type: string}, description: The changed settings that only a restart applies.}
+        warnings: {type: array, items: {type: string}}
+    Paging:
+      type: object
+      properties:
+        total: {type: integer, description: The items of all pages. For messages it includes those that the selector rejects.}
+        next: {type: string, description: The `after` of the next page. Absent on the last.}
+    DestinationPage:
+      allOf:
+        - $ref: "#/components/schemas/Paging"
+        - {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/DestinationStats"}}}}
+    ConnectionPage:
+      allOf:
+        - $ref: "#/components/schemas/Paging"
+        - {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Connection"}}}}
+    MessagePage:
+      allOf:
+        - $ref: "#/components/schemas/Paging"
+        - {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Message"}}}}
