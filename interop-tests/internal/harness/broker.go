@@ -1,0 +1,171 @@
+package harness
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Options say how to start a broker. The zero Options give the defaults, on free ports.
+type Options struct {
+	// Args follow the flags that the harness gives to `ferry serve`, and so override them.
+	Args []string
+	// Config is the text of a YAML file or, if it starts with "<", of an activemq.xml.
+	// In it and in Args, {addr:NAME} and {port:NAME} stand for Broker.Addr(NAME)
+	// and its port, and {dir} for Broker.Dir. A Config that mentions the address
+	// "stomp" or "amqp" chooses all the listeners for clients.
+	Config string
+	// Env adds variables, as NAME=value.
+	Env []string
+	// Data is the data folder, if not a new one.
+	Data string
+	// Binary is the program to run, if not the one built from the checkout.
+	Binary string
+	// Wrap is a command to run ferry under, such as strace.
+	Wrap []string
+}
+
+// Broker is a `ferry serve` that keeps its addresses and data across restarts.
+type Broker struct {
+	// Process is the latest run.
+	*Process
+	// STOMP, AMQP and HTTP are the addresses named "stomp", "amqp" and "http".
+	STOMP, AMQP, HTTP string
+	// Dir is the working folder, and Data the data folder.
+	Dir, Data string
+
+	t          testing.TB
+	options    Options
+	addrs      map[string]string
+	configFile string
+}
+
+// Start starts a broker and waits until it is ready.
+func Start(t testing.TB, options Options) *Broker {
+	t.Helper()
+	b := New(t, options)
+	b.Start()
+	return b
+}
+
+// New prepares a broker without starting it.
+func New(t testing.TB, options Options) *Broker {
+	t.Helper()
+	b := &Broker{t: t, options: options, Dir: t.TempDir(), addrs: make(map[string]string)}
+	b.Data = cmp.Or(options.Data, filepath.Join(b.Dir, "data"))
+	b.STOMP, b.AMQP, b.HTTP = b.Addr("stomp"), b.Addr("amqp"), b.Addr("http")
+	if options.Config != "" {
+		b.Configure(options.Config)
+	}
+	return b
+}
+
+// Addr returns the loopback address of this name, choosing it on first use.
+func (b *Broker) Addr(name string) string {
+	if b.addrs[name] == "" {
+		b.addrs[name] = FreeAddr(b.t)
+	}
+	return b.addrs[name]
+}
+
+var placeholder = regexp.MustCompile(`\{(dir|(addr|port):[\w+-]+)\}`)
+
+func (b *Broker) expand(text string) string {
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		switch what, name, _ := strings.Cut(strings.Trim(match, "{}"), ":"); what {
+		case "addr":
+			return b.Addr(name)
+		case "port":
+			return Port(b.Addr(name))
+		default:
+			return b.Dir
+		}
+	})
+}
+
+// Configure replaces Options.Config and rewrites its file, for a reload or the next start.
+func (b *Broker) Configure(config string) {
+	b.t.Helper()
+	b.options.Config, b.configFile = config, filepath.Join(b.Dir, "ferry.yaml")
+	if strings.HasPrefix(strings.TrimSpace(config), "<") {
+		b.configFile = filepath.Join(b.Dir, "activemq.xml")
+	}
+	Must(b.t, os.WriteFile(b.configFile, []byte(b.expand(config)), 0o600))
+}
+
+// Launch starts the process without waiting: for a standby, or a start that should fail.
+func (b *Broker) Launch() {
+	b.t.Helper()
+	binary := b.options.Binary
+	if binary == "" {
+		binary = Binary(b.t)
+	}
+	args := append(slices.Clone(b.options.Wrap), binary, "serve", "--data", b.Data, "--http", b.HTTP)
+	if b.configFile != "" {
+		args = append(args, "--config", b.configFile)
+	}
+	if !strings.Contains(b.options.Config, ":stomp}") && !strings.Contains(b.options.Config, ":amqp}") {
+		args = append(args, "--stomp", b.STOMP, "--amqp", b.AMQP)
+	}
+	for _, arg := range b.options.Args {
+		args = append(args, b.expand(arg))
+	}
+	cmd := Command(args[0], args[1:]...)
+	cmd.Dir, cmd.Env = b.Dir, append(cmd.Env, b.options.Env...)
+	b.Process = Spawn(b.t, cmd)
+}
+
+// WaitReady waits until /readyz says that the broker serves clients.
+func (b *Broker) WaitReady() {
+	b.t.Helper()
+	b.await("the broker to be ready", func() bool {
+		status, _ := b.Get("/readyz")
+		return status == http.StatusOK
+	})
+}
+
+// Start is Launch and WaitReady. Call it again after Kill or Stop.
+func (b *Broker) Start() {
+	b.t.Helper()
+	b.Launch()
+	b.WaitReady()
+}
+
+// Crash is Kill and Start.
+func (b *Broker) Crash() {
+	b.t.Helper()
+	b.Kill()
+	b.Start()
+}
+
+// URL is what the operator's commands take as --url.
+func (b *Broker) URL() string { return "http://" + b.HTTP }
+
+// Get fetches a path from the HTTP port. If it cannot, the status is 0 and the body is the error.
+func (b *Broker) Get(path string) (status int, body string) {
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get(b.URL() + path)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer func() { _ = response.Body.Close() }()
+	data, err := io.ReadAll(response.Body)
+	if err != nil {
+		return 0, err.Error()
+	}
+	return response.StatusCode, string(data)
+}
+
+// XML returns an activemq.xml whose broker element holds children.
+func XML(children string) string {
+	return `<beans xmlns="http://www.springframework.org/schema/beans">
+<broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" schedulerSupport="true">` + children + `
+</broker>
+</beans>`
+}
