@@ -50,6 +50,9 @@ func (a Address) Destination() (message.Destination, bool) {
 // kinds are spelled as message.Kind prints.
 const KindSubscription = "subscription"
 
+// DroppedNoSubscriber is the reason given for a published message that reached no subscription.
+const DroppedNoSubscriber = "noSubscriber"
+
 // Totals count what has happened since the broker started.
 type Totals struct {
 	Enqueued     int64 `json:"enqueued"`
@@ -168,6 +171,8 @@ type DestinationDetail struct {
 	Blocked  []BlockedProducer `json:"blocked"`
 	// Subscriptions are a topic's.
 	Subscriptions []DestinationStats `json:"subscriptions"`
+	// LastEnqueued is when a message last came, or zero if none has since the start.
+	LastEnqueued time.Time `json:"lastEnqueued,omitzero"`
 	// Redelivery is the message still here that has come back most often, if any has.
 	Redelivery *Redelivery `json:"redelivery,omitempty"`
 

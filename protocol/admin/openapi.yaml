@@ -321,6 +321,15 @@ components:
             diskFull: {type: boolean}
             sync: {$ref: "#/components/schemas/Latency", description: How long confirmed writes take.}
             bridges: {type: array, items: {$ref: "#/components/schemas/Bridge"}}
+            listeners:
+              type: array
+              items:
+                type: object
+                properties:
+                  protocol: {type: string, enum: [stomp, amqp, auto]}
+                  address: {type: string}
+                  tls: {type: boolean}
+                  webSocket: {type: boolean}
     Bridge:
       type: object
       properties:
@@ -370,6 +379,7 @@ components:
             attached: {type: array, items: {$ref: "#/components/schemas/Consumer"}, description: The first thousand consumers.}
             blocked: {type: array, items: {$ref: "#/components/schemas/BlockedProducer"}}
             subscriptions: {type: array, items: {$ref: "#/components/schemas/DestinationStats"}, description: A topic's deepest thousand.}
+            lastEnqueued: {type: string, format: date-time, description: When a message last came.}
             redelivery:
               type: object
               description: The message that has come back most often, if any has.

@@ -67,11 +67,12 @@ type Server struct {
 
 // state is what may change while a Server runs.
 type state struct {
-	broker   Broker
-	notReady string
-	access   Access
-	bridges  func() []bridge.Status
-	closed   bool
+	broker    Broker
+	notReady  string
+	access    Access
+	bridges   func() []bridge.Status
+	listeners []Listener
+	closed    bool
 }
 
 // Listen binds the address and serves it. The Server is not ready until SetBroker.
@@ -144,6 +145,11 @@ func (s *Server) SetNotReady(reason string) {
 func (s *Server) SetAccess(access Access) {
 	s.update(func(st *state) { st.access = access })
 	s.warnOfAccess(access)
+}
+
+// SetListeners tells the Server where clients connect.
+func (s *Server) SetListeners(listeners []Listener) {
+	s.update(func(st *state) { st.listeners = listeners })
 }
 
 // SetBridges gives the Server a way to learn the bridges' condition.

@@ -18,9 +18,19 @@ type Status struct {
 	Ready     bool      `json:"ready"`
 	NotReady  string    `json:"notReady,omitempty"`
 	// User and ReadOnly describe the caller.
-	User     string   `json:"user,omitempty"`
-	ReadOnly bool     `json:"readOnly"`
-	Bridges  []Bridge `json:"bridges"`
+	User      string     `json:"user,omitempty"`
+	ReadOnly  bool       `json:"readOnly"`
+	Bridges   []Bridge   `json:"bridges"`
+	Listeners []Listener `json:"listeners"`
+}
+
+// Listener is a port for clients.
+type Listener struct {
+	// Protocol is stomp, amqp or, for a port that takes both, auto.
+	Protocol  string `json:"protocol"`
+	Address   string `json:"address"`
+	TLS       bool   `json:"tls"`
+	WebSocket bool   `json:"webSocket"`
 }
 
 // Bridge is the condition of a link to another broker.
