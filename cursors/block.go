@@ -1,0 +1,102 @@
+package cursors
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"slices"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// block is a run of spilled entries. Each is, in little-endian:
+//
+//	seq u64, due i64, data size u32, note size u32, priority u8, stored u8, data, note
+type block struct {
+	file     *os.File
+	slot     int64
+	size     int
+	count    int
+	checksum uint32
+	// due is the earliest of its entries'.
+	due int64
+}
+
+const (
+	spilledHeaderBytes = 26
+	maxPooledBytes     = 1 << 20
+)
+
+func (b block) offset() int64 { return b.slot * slotBytes(classOf(b.size)) }
+
+func (s *Scratch) recycle(buffer *[]byte) {
+	if cap(*buffer) <= maxPooledBytes {
+		s.buffers.Put(buffer)
+	}
+}
+
+func (s *Scratch) write(entries []Entry) (block, error) {
+	buffer := s.buffers.Get().(*[]byte)
+	defer s.recycle(buffer)
+	b := block{count: len(entries)}
+	data := (*buffer)[:0]
+	for i := range entries {
+		data = appendSpilled(data, &entries[i])
+		b.due = earliest(b.due, entries[i].Due)
+	}
+	*buffer, b.size, b.checksum = data, len(data), crc32.ChecksumIEEE(data)
+
+	var err error
+	if b.file, b.slot, err = s.allocate(classOf(b.size)); err != nil {
+		return block{}, fmt.Errorf("spill messages: %w", err)
+	}
+	s.used.Add(int64(b.size))
+	if _, err := b.file.WriteAt(data, b.offset()); err != nil {
+		s.free(b)
+		return block{}, fmt.Errorf("spill messages: %w", err)
+	}
+	return b, nil
+}
+
+func appendSpilled(dst []byte, e *Entry) []byte {
+	var stored byte
+	if e.Stored {
+		stored = 1
+	}
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(e.Seq))
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(e.Due))
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(e.Data)))
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(e.Note)))
+	return append(append(append(dst, e.Priority, stored), e.Data...), e.Note...)
+}
+
+// read appends a block's entries to into. Each gets bytes of its own, so that
+// one which lingers pins no others.
+func (s *Scratch) read(b block, into []Entry) ([]Entry, error) {
+	buffer := s.buffers.Get().(*[]byte)
+	defer s.recycle(buffer)
+	data := slices.Grow((*buffer)[:0], b.size)[:b.size]
+	*buffer = data
+	if _, err := b.file.ReadAt(data, b.offset()); err != nil {
+		return nil, fmt.Errorf("read spilled messages: %w", err)
+	}
+	if crc32.ChecksumIEEE(data) != b.checksum {
+		return nil, fmt.Errorf("read spilled messages: %s is damaged at offset %d", b.file.Name(), b.offset())
+	}
+	into = slices.Grow(into, b.count)
+	for len(data) > 0 {
+		noteAt := spilledHeaderBytes + int(binary.LittleEndian.Uint32(data[16:]))
+		end := noteAt + int(binary.LittleEndian.Uint32(data[20:]))
+		e := Entry{
+			Seq: storage.Seq(binary.LittleEndian.Uint64(data)), Due: int64(binary.LittleEndian.Uint64(data[8:])),
+			Priority: data[24], Stored: data[25] == 1, Data: bytes.Clone(data[spilledHeaderBytes:noteAt]),
+		}
+		if end > noteAt {
+			e.Note = bytes.Clone(data[noteAt:end])
+		}
+		into, data = append(into, e), data[end:]
+	}
+	return into, nil
+}

@@ -1,0 +1,108 @@
+package cursors
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// Job is one bounded piece of I/O for a cursor: a load, a spill or a look at the
+// store's time index. The owner gets it from NextJob under its lock, calls Run
+// without the lock, and hands it to Finish under the lock again. It should then
+// use its readers before it asks for the next.
+//
+// A cursor has one job at a time, and no entry leaves memory while it runs,
+// other than by being removed.
+type Job struct {
+	task task
+	// page is the one being loaded, if any.
+	page *page
+	// removed lists the stored entries removed meanwhile, which a read may have seen.
+	removed []storage.Seq
+	// settle makes the job wait until the store has caught up with the cursor.
+	settle  bool
+	backing Backing
+	err     error
+}
+
+type task interface {
+	run(j *Job, frugal bool) error
+	// finish is called even if run failed, or the cursor has been closed.
+	finish(c *Cursor, j *Job)
+}
+
+// NextJob brings the cursor within its limits as far as that needs no I/O, and
+// returns the I/O that is wanted, if there is any and no job is running.
+func (c *Cursor) NextJob() *Job {
+	if c.job != nil || c.closed {
+		return nil
+	}
+	job := c.trim()
+	if job == nil {
+		job = c.nextLoad()
+	}
+	if job != nil {
+		job.backing, c.job = c.backing, job
+	}
+	return job
+}
+
+// nextLoad serves the readers and the expiry sweep in turn.
+func (c *Cursor) nextLoad() *Job {
+	for range len(c.readers) + 1 {
+		var job *Job
+		if c.turn = (c.turn + 1) % (len(c.readers) + 1); c.turn == len(c.readers) {
+			job = c.expiryJob()
+		} else if r := c.readers[c.turn]; r.loading {
+			r.loading = false
+			if p := r.nextPage(r.lane); p != nil && p.isAway() {
+				job = c.loadJob(&c.lanes[r.lane], p, r)
+			}
+		}
+		if job != nil {
+			return job
+		}
+	}
+	return nil
+}
+
+// Run does the job's I/O. If frugal, it reads as little as it can.
+func (j *Job) Run(frugal bool) {
+	if j.settle {
+		done := make(chan error, 1)
+		j.backing.Store.Apply(&storage.Batch{Done: func(err error) { done <- err }})
+		if j.err = <-done; j.err != nil {
+			return
+		}
+	}
+	j.err = j.task.run(j, frugal)
+}
+
+// Finish takes in the job's result. After an error nothing is lost, and the job
+// is wanted again when a reader next needs it.
+func (c *Cursor) Finish(j *Job) error {
+	c.job = nil
+	slices.Sort(j.removed)
+	j.task.finish(c, j)
+	return j.err
+}
+
+// isNews reports whether a record that the job read from the store is one that p lacks.
+func (j *Job) isNews(p *page, seq storage.Seq) bool {
+	_, wasRemoved := slices.BinarySearch(j.removed, seq)
+	return !wasRemoved && p.find(seq) == nil
+}
+
+func (j *Job) entriesOf(records []storage.Record) ([]Entry, error) {
+	entries := make([]Entry, len(records))
+	for i := range records {
+		if j.backing.Check != nil {
+			if err := j.backing.Check(records[i].Data); err != nil {
+				return nil, fmt.Errorf("stored message %d: %w", records[i].Seq, err)
+			}
+		}
+		entries[i] = entryOf(&records[i])
+	}
+	return entries, nil
+}

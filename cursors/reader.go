@@ -1,0 +1,169 @@
+package cursors
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// maxSkips bounds the entries that one Peek offers to a filter in vain, and so
+// how long the owner's lock is held.
+const maxSkips = 1024
+
+// Filter chooses entries. It is also called outside the owner's lock, so it
+// must be safe for concurrent use, and give one answer for one entry.
+type Filter func(*Entry) bool
+
+// Result says how a search for an entry ended.
+type Result uint8
+
+const (
+	// Found means that there is an entry.
+	Found Result = iota
+	// End means that there is none at present.
+	End
+	// Loading means that it is not known until the cursor's jobs have run.
+	Loading
+	// Yield means that the search has had its turn, and may be repeated at once.
+	Yield
+)
+
+// Reader walks a cursor's entries in order of delivery, and passes each once.
+// Readers are independent, except that what one takes the others do not see.
+type Reader struct {
+	cursor *Cursor
+	filter Filter
+	browse bool
+
+	// after is, for each lane, the last Seq that the reader has passed.
+	after   [storage.Lanes]storage.Seq
+	rewinds uint32
+
+	// Where the last Peek stopped.
+	lane  int
+	page  *page
+	index int
+
+	loading bool // it stopped at a page that is away
+	served  bool // that page has been loaded since
+}
+
+// NewReader returns a reader of the pending entries that filter accepts, or of
+// all if it is nil. An entry that is put back rewinds it.
+func (c *Cursor) NewReader(filter Filter) *Reader {
+	r := &Reader{cursor: c, filter: filter}
+	c.readers = append(c.readers, r)
+	return r
+}
+
+// NewBrowser returns a reader that sees taken entries too, and takes nothing.
+func (c *Cursor) NewBrowser(filter Filter) *Reader {
+	r := c.NewReader(filter)
+	r.browse = true
+	return r
+}
+
+// Fork returns a second reader at the same position.
+func (r *Reader) Fork() *Reader {
+	fork := r.cursor.NewReader(r.filter)
+	fork.after = r.after
+	return fork
+}
+
+// Close detaches the reader.
+func (r *Reader) Close() {
+	c := r.cursor
+	c.readers = slices.DeleteFunc(c.readers, func(other *Reader) bool { return other == r })
+}
+
+// Peek returns the next entry, which is valid until the next call on the cursor.
+func (r *Reader) Peek() (*Entry, Result) {
+	r.loading, r.served = false, false
+	skips := 0
+	for i := len(r.cursor.lanes) - 1; i >= 0; i-- {
+		for p := r.nextPage(i); p != nil; p = r.nextPage(i) {
+			r.lane, r.page = i, p
+			if p.isAway() {
+				r.loading = true
+				return nil, Loading
+			}
+			if e, result := r.peekIn(p, &skips); result != End {
+				return e, result
+			}
+			r.after[i] = p.last
+		}
+	}
+	return nil, End
+}
+
+func (r *Reader) nextPage(lane int) *page {
+	after := r.after[lane]
+	if p := r.page; p != nil && r.lane == lane && !p.gone && p.first <= after+1 && after < p.last {
+		return p
+	}
+	l := &r.cursor.lanes[lane]
+	if i := l.search(after + 1); i < len(l.pages) {
+		return l.pages[i]
+	}
+	return nil
+}
+
+func (r *Reader) peekIn(p *page, skips *int) (*Entry, Result) {
+	if p.pending == 0 && !r.browse {
+		return nil, End
+	}
+	for r.index = p.indexAfter(r.after[r.lane], r.index); r.index < len(p.entries); r.index++ {
+		e := &p.entries[r.index]
+		if e.state == removed || e.state == taken && !r.browse {
+			continue
+		}
+		r.after[r.lane] = e.Seq - 1
+		if *skips == maxSkips {
+			return nil, Yield
+		}
+		if r.filter == nil || r.filter(e) {
+			return e, Found
+		}
+		*skips++
+	}
+	return nil, End
+}
+
+// Take claims the entry that Peek has just found, and returns a copy with which
+// to Remove it or put it back.
+func (r *Reader) Take() Entry {
+	e := r.cursor.take(r.page, &r.page.entries[r.index])
+	r.Skip()
+	return e
+}
+
+// Skip passes the entry that Peek has just found.
+func (r *Reader) Skip() {
+	r.after[r.lane] = r.page.entries[r.index].Seq
+	r.index++
+}
+
+// HasPassed reports whether the reader is beyond e.
+func (r *Reader) HasPassed(e *Entry) bool {
+	return r.after[r.cursor.laneOf(e.Priority).index] >= e.Seq
+}
+
+// RewindTo makes sure that the reader has yet to pass e.
+func (r *Reader) RewindTo(e *Entry) { r.rewind(r.cursor.laneOf(e.Priority).index, e.Seq) }
+
+func (r *Reader) rewind(lane int, seq storage.Seq) {
+	r.after[lane] = min(r.after[lane], seq-1)
+	r.rewinds++
+}
+
+// Restart moves the reader before the first entry.
+func (r *Reader) Restart() { r.Seek(0) }
+
+// Seek moves the reader to just after a sequence number, in every lane.
+func (r *Reader) Seek(after storage.Seq) {
+	for i := range r.after {
+		r.after[i] = after
+	}
+	r.rewinds++
+	r.lane, r.page, r.loading = 0, nil, false
+}

@@ -1,0 +1,185 @@
+package cursors
+
+import "slices"
+
+// How firmly a page is held in memory.
+const (
+	unpinned uint8 = iota
+	// inUse is a page at which a reader stands, or to which entries are being added.
+	inUse
+	// awaited is a page loaded for a reader that has not looked at it yet.
+	awaited
+)
+
+const (
+	maxSpillBytes = 2 << 20
+	// lagBytes is how far beyond its cache a cursor may run while it spills.
+	lagBytes = 2 << 20
+)
+
+// Shed asks the cursor to move all that it can out of memory, for the broker's sake.
+func (c *Cursor) Shed() { c.mustTrim, c.mustShed = true, true }
+
+// Sheddable is the most memory that Shed could free.
+func (c *Cursor) Sheddable() int64 {
+	if !c.spills() && !c.isPaging() {
+		return 0
+	}
+	return c.waiting
+}
+
+// IsLagging reports that entries are added faster than a running job lets them
+// leave memory. Whoever adds them should wait for it.
+func (c *Cursor) IsLagging() bool {
+	return c.job != nil && c.spills() && c.waiting > c.options.CacheBytes+min(lagBytes, c.options.CacheBytes)
+}
+
+func (c *Cursor) spills() bool { return c.options.Kind != VM && c.backing.Scratch != nil }
+
+// exceeds reports whether pages that are held so firmly must leave memory.
+func (c *Cursor) exceeds(pinned uint8) bool {
+	twoPages := 2 * c.pageBytes()
+	switch {
+	case c.mustShed:
+		return c.waiting > 0
+	case pinned == inUse:
+		return c.waiting > c.options.CacheBytes+twoPages
+	default:
+		return c.waiting > c.options.CacheBytes || c.totals.Memory > c.options.HighWaterBytes && c.waiting > twoPages
+	}
+}
+
+// trim moves pages out of memory, those that will be delivered last first.
+// It returns the job that writes those which must be spilled.
+func (c *Cursor) trim() *Job {
+	if !c.mustTrim {
+		return nil
+	}
+	c.mustTrim = false
+	if !c.exceeds(unpinned) || c.Sheddable() == 0 {
+		c.mustShed = false
+		return nil
+	}
+	t := new(spill)
+	c.pin(true)
+	for pinned := unpinned; pinned < awaited; pinned++ {
+		for i := range c.lanes {
+			c.trimLane(&c.lanes[i], pinned, t)
+		}
+	}
+	c.pin(false)
+	if c.mustTrim = t.bytes >= maxSpillBytes; !c.mustTrim {
+		c.mustShed = false
+	}
+	if len(t.parts) == 0 {
+		return nil
+	}
+	return &Job{task: t}
+}
+
+func (c *Cursor) pin(on bool) {
+	for _, r := range c.readers {
+		switch {
+		case r.page == nil:
+		case !on:
+			r.page.pinned = unpinned
+			r.served = r.served && !c.mustShed // A reader that never comes keeps no page for good.
+		case r.served:
+			r.page.pinned = awaited
+		default:
+			r.page.pinned = max(r.page.pinned, inUse)
+		}
+	}
+}
+
+func (c *Cursor) trimLane(l *lane, pinned uint8, t *spill) {
+	for i := len(l.pages) - 1; i >= 0 && t.bytes < maxSpillBytes && c.exceeds(pinned); i = min(i, len(l.pages)) - 1 {
+		p := l.pages[i]
+		if p.pending == 0 || p.pinned > pinned || !p.sealed && pinned == unpinned {
+			continue
+		}
+		if p.backed {
+			c.forgetStored(l, p)
+		}
+		if p.pending > 0 && c.spills() {
+			t.add(c, p)
+		}
+	}
+}
+
+// forgetStored drops those of p's pending entries that can be read from the store.
+func (c *Cursor) forgetStored(l *lane, p *page) {
+	p.sealed = true
+	forgotten := p.extract(func(e *Entry) bool { return e.Stored })
+	for i := range forgotten {
+		e := &forgotten[i]
+		c.waiting -= e.Cost()
+		c.release(e)
+		c.expiry.inStore = earliest(c.expiry.inStore, e.Due)
+	}
+	l.inStore += int64(len(forgotten))
+	p.inStore = p.inStore || len(forgotten) > 0
+	l.mergeAround(p)
+}
+
+// spill writes the pending entries of some pages to the scratch area.
+type spill struct {
+	parts []spillPart
+	bytes int64
+}
+
+type spillPart struct {
+	page    *page
+	entries []Entry
+	block   block
+	written bool
+}
+
+func (t *spill) add(c *Cursor, p *page) {
+	entries := p.extract(func(*Entry) bool { return true })
+	for i := range entries {
+		c.waiting -= entries[i].Cost()
+		t.bytes += entries[i].Cost()
+	}
+	p.sealed, p.spilling = true, true
+	t.parts = append(t.parts, spillPart{page: p, entries: entries})
+}
+
+func (t *spill) run(j *Job, _ bool) error {
+	for i := range slices.Backward(t.parts) { // Oldest first, as they will be read.
+		part := &t.parts[i]
+		var err error
+		if part.block, err = j.backing.Scratch.write(part.entries); err != nil {
+			return err
+		}
+		part.written = true
+	}
+	return nil
+}
+
+func (t *spill) finish(c *Cursor, j *Job) {
+	for _, part := range t.parts {
+		p := part.page
+		p.spilling = false
+		for i := range part.entries {
+			c.release(&part.entries[i])
+		}
+		if part.written {
+			p.blocks = append(p.blocks, part.block)
+			c.spilled++
+		}
+		switch {
+		case c.closed:
+			c.freeBlocks(p)
+			c.totals = Totals{}
+		case !part.written:
+			for i := range part.entries {
+				c.admit(&part.entries[i])
+			}
+			p.setEntries(p.mergedWith(part.entries))
+		}
+	}
+	if j.err != nil {
+		c.mustTrim, c.mustShed = false, false
+	}
+}
