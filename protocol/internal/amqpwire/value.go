@@ -149,8 +149,7 @@ func (v *Value) cutConstructor(s string, depth int) (rest string, err error) {
 			rest = rest[3:]
 			continue
 		}
-		var descriptor Value
-		if rest, err = descriptor.cut(rest[1:], depth); err != nil {
+		if rest, err = v.cut(rest[1:], depth); err != nil { // v is only scratch here
 			return "", err
 		}
 	}

@@ -1,0 +1,208 @@
+package amqpmsg
+
+import (
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// The JMS message types that a message from STOMP can have.
+const (
+	jmsBytesMessage = 3
+	jmsTextMessage  = 5
+)
+
+const (
+	// originProperty names Envelope.Origin, as in STOMP.
+	originProperty = "original-destination"
+	// addedPrefix turns the name of a property that the broker adds into an
+	// annotation that a receiver may ignore (§3.2.10).
+	addedPrefix = "x-opt-"
+)
+
+// Encoder turns deliveries into AMQP messages. The zero Encoder is ready, for one goroutine at a time.
+type Encoder struct{ scratch []byte }
+
+// Append encodes a delivery, in two parts that are to be sent one after the
+// other: head is appended to dst, and tail is the end of the message itself.
+// It allocates only for a message with a Note or an id that is not a string.
+func (enc *Encoder) Append(dst []byte, e *message.Envelope) (head, tail []byte) {
+	m := e.Message
+	header := amqpwire.Header{Durable: e.Persistent(), Priority: amqpwire.Some(m.Priority()), DeliveryCount: e.Deliveries}
+	if expires := e.Expires(); expires > 0 { // §3.2.1: an intermediary passes on the time that is left
+		header.TTL = uint32(min(max(expires-time.Now().UnixMilli(), 1), math.MaxUint32))
+	}
+	dst = header.Append(dst)
+	switch {
+	case !m.IsAMQP():
+		return enc.appendSections(dst, e), m.Payload()
+	case e.Note != nil:
+		return appendAnnotated(dst, e)
+	default:
+		return dst, m.Payload()
+	}
+}
+
+// added yields what the broker tells a receiver about a message with a Note.
+func added(e *message.Envelope) iter.Seq2[string, message.Value] {
+	return func(yield func(string, message.Value) bool) {
+		if origin := e.Origin(); origin.IsZero() || yield(originProperty, message.StringValue(origin.String())) {
+			e.Added()(yield)
+		}
+	}
+}
+
+func isAdded(e *message.Envelope, want string) bool {
+	for name := range added(e) {
+		if name == want {
+			return true
+		}
+	}
+	return false
+}
+
+// appendAnnotated merges what the broker adds into the sender's message annotations.
+func appendAnnotated(dst []byte, e *message.Envelope) (head, tail []byte) {
+	tail = e.Message.Payload()
+	out, mark := amqpwire.BeginMap(amqpwire.AppendDescriptor(dst, amqpwire.CodeMessageAnnotations))
+	entries := 0
+	for name, value := range added(e) {
+		out = appendValue(amqpwire.AppendText(out, amqpwire.TypeSymbol, addedPrefix+name), value)
+		entries++
+	}
+	if entries == 0 {
+		return dst, tail
+	}
+	if first, rest, err := amqpwire.Cut(tail); err == nil && first.Code() == amqpwire.CodeMessageAnnotations {
+		tail = rest
+		for key, value := range first.Entries() {
+			if name, found := strings.CutPrefix(key.Data(), addedPrefix); !found || !isAdded(e, name) {
+				out = value.Append(key.Append(out))
+				entries++
+			}
+		}
+	}
+	return amqpwire.EndMap(out, mark, entries), tail
+}
+
+// appendSections appends all that a message from another protocol has before the bytes of its body.
+func (enc *Encoder) appendSections(dst []byte, e *message.Envelope) []byte {
+	m := e.Message
+	p := enc.properties(e)
+	messageType, section, bodyType := jmsBytesMessage, amqpwire.CodeData, amqpwire.TypeBinary
+	if m.BodyKind() == message.TextBody && utf8.Valid(m.Payload()) { // a client would fail on a string that is not UTF-8
+		messageType, section, bodyType = jmsTextMessage, amqpwire.CodeValue, amqpwire.TypeString
+	}
+
+	dst, mark := amqpwire.BeginMap(amqpwire.AppendDescriptor(dst, amqpwire.CodeMessageAnnotations))
+	dst = appendByteAnnotation(dst, annotationMessageType, messageType)
+	dst = appendByteAnnotation(dst, annotationDestination, int(e.Destination.Kind))
+	entries := 2
+	if replyTo, named := message.ParseDestination(p.ReplyTo); named {
+		dst = appendByteAnnotation(dst, annotationReplyTo, int(replyTo.Kind))
+		entries++
+	}
+	dst = p.Append(amqpwire.EndMap(dst, mark, entries))
+	dst = appendApplicationProperties(dst, e)
+	return amqpwire.AppendTextSize(amqpwire.AppendDescriptor(dst, section), bodyType, len(m.Payload()))
+}
+
+func appendByteAnnotation(dst []byte, name string, n int) []byte {
+	return amqpwire.AppendInt(amqpwire.AppendText(dst, amqpwire.TypeSymbol, name), amqpwire.TypeByte, int64(n))
+}
+
+// properties returns the standard fields. They are valid until its next call.
+func (enc *Encoder) properties(e *message.Envelope) amqpwire.Properties {
+	id := e.Message.AppendID(enc.scratch[:0])
+	enc.scratch = appendAddress(id, e.Destination)
+	p := amqpwire.Properties{
+		MessageID:          amqpwire.String(valid(view(id))),
+		To:                 valid(view(enc.scratch[len(id):])),
+		AbsoluteExpiryTime: e.Expires(),
+		CreationTime:       e.Message.Timestamp(),
+	}
+	var seen uint64
+	for field, value := range e.Message.Fields() {
+		if seen&(1<<field) != 0 { // the first wins, as for Message.Field
+			continue
+		}
+		seen |= 1 << field
+		switch field {
+		case message.CorrelationID:
+			p.CorrelationID = parseID(value)
+		case message.ReplyTo:
+			p.ReplyTo = valid(value)
+		case message.Type:
+			p.Subject = valid(value)
+		case message.ContentType:
+			p.ContentType = valid(value)
+		case message.GroupID:
+			p.GroupID = valid(value)
+		case message.GroupSeq:
+			n, err := strconv.ParseInt(value, 10, 64)
+			p.GroupSequence = amqpwire.Optional[uint32]{Value: uint32(n), Set: err == nil}
+		}
+	}
+	return p
+}
+
+func appendApplicationProperties(dst []byte, e *message.Envelope) []byte {
+	out, mark := amqpwire.BeginMap(amqpwire.AppendDescriptor(dst, amqpwire.CodeApplicationProperties))
+	entries := 0
+	if e.Note != nil {
+		for name, value := range added(e) {
+			out = appendValue(amqpwire.AppendText(out, amqpwire.TypeString, name), value)
+			entries++
+		}
+	}
+	for name, value := range e.Message.Properties() {
+		if e.Note == nil || !isHidden(e, name) {
+			out = appendValue(amqpwire.AppendText(out, amqpwire.TypeString, valid(name)), value)
+			entries++
+		}
+	}
+	if entries == 0 {
+		return dst
+	}
+	return amqpwire.EndMap(out, mark, entries)
+}
+
+// isHidden reports whether a message with a Note goes without one of its sender's
+// properties. A scheduled one that kept its schedule would start it again if forwarded.
+func isHidden(e *message.Envelope, name string) bool {
+	return e.Note.JobID != "" && strings.HasPrefix(name, message.ScheduledPrefix) || isAdded(e, name)
+}
+
+func appendValue(dst []byte, v message.Value) []byte {
+	switch v.Type {
+	case message.Bool:
+		return amqpwire.AppendBool(dst, v.Bool())
+	case message.Byte:
+		return amqpwire.AppendInt(dst, amqpwire.TypeByte, v.Int())
+	case message.Short:
+		return amqpwire.AppendInt(dst, amqpwire.TypeShort, v.Int())
+	case message.Int:
+		return amqpwire.AppendInt(dst, amqpwire.TypeInt, v.Int())
+	case message.Long:
+		return amqpwire.AppendInt(dst, amqpwire.TypeLong, v.Int())
+	case message.Float:
+		return amqpwire.AppendFloat(dst, amqpwire.TypeFloat, v.Float())
+	case message.Double:
+		return amqpwire.AppendFloat(dst, amqpwire.TypeDouble, v.Float())
+	case message.String:
+		return amqpwire.AppendText(dst, amqpwire.TypeString, valid(v.Text()))
+	case message.Binary:
+		return amqpwire.AppendText(dst, amqpwire.TypeBinary, v.Text())
+	default:
+		return amqpwire.Value{}.Append(dst)
+	}
+}
+
+// valid makes text fit for an AMQP string, which STOMP's headers need not be.
+func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
