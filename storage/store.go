@@ -36,6 +36,8 @@ const (
 	KindDelayed
 	// KindDelayedTransient holds non-persistent ones, and is dropped at start.
 	KindDelayedTransient
+	// KindImported is the ledger of what was imported from another broker. The broker leaves it alone.
+	KindImported
 )
 
 // Queue is the record of a stored queue. Only Paused changes once it is stored.
