@@ -1,0 +1,148 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+// keepInterval is how often the keeper looks at the disk, and tries again after
+// a failure.
+const keepInterval = time.Second
+
+// keep is the keeper's goroutine.
+func (s *Store) keep() {
+	ticker := time.NewTicker(min(keepInterval, s.opts.CheckpointInterval))
+	defer ticker.Stop()
+	last, wake := time.Now(), s.wakeKeep
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+			s.disk.measure()
+		case <-wake:
+		}
+		failing := wake == nil
+		s.mu.Lock()
+		due := s.checkpointDueLocked()
+		s.mu.Unlock()
+		// On a full disk, space must come back as soon as consumers free it.
+		if !due && !failing && !s.disk.full.Load() && time.Since(last) < s.opts.CheckpointInterval {
+			continue
+		}
+		last = time.Now()
+		switch err := s.tidy(); {
+		case s.ctx.Err() != nil || errors.Is(err, storage.ErrFenced):
+			return
+		case err != nil && !failing:
+			s.log.Error().Err(err).Msg("checkpoints are failing; the journal grows until they succeed")
+			wake = nil
+		case err == nil && failing:
+			s.log.Info().Msg("checkpoints have resumed")
+			wake = s.wakeKeep
+		}
+	}
+}
+
+// tidy writes a checkpoint and reclaims what space it can.
+func (s *Store) tidy() (err error) {
+	for more := true; more && err == nil && s.ctx.Err() == nil; {
+		s.keeping.Lock()
+		if err = s.checkpoint(s.ctx, s.barrier); err == nil {
+			more, err = s.reclaim()
+		}
+		s.keeping.Unlock()
+	}
+	if vfs.IsFull(err) {
+		s.disk.makeRoom()
+	}
+	return err
+}
+
+// checkpoint brings the index up to the present, calling sync before it gives
+// the index a layer. The caller holds keeping.
+func (s *Store) checkpoint(ctx context.Context, sync func() error) error {
+	for fresh := false; !fresh; {
+		// A layer that the index refused earlier goes first.
+		if fresh = s.uncommitted == nil; fresh && !s.freeze() {
+			return nil
+		}
+		if err := sync(); err != nil {
+			return err
+		}
+		if err := s.commit(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) barrier() error { return storage.ApplyAndWait(s, &storage.Batch{}) }
+
+func alreadySynced() error { return nil }
+
+// freeze sets the active layer aside for the index, unless nothing has changed.
+func (s *Store) freeze() bool {
+	s.mu.Lock()
+	y := s.active
+	if !y.changed {
+		y.logBytes = 0
+		s.mu.Unlock()
+		return false
+	}
+	s.frozen, s.active = y, newLayer()
+	c := &Changes{
+		Drops:      y.drops,
+		Checkpoint: checkpoint{s.disk.storeID, s.applied, s.progress}.encode(),
+		at:         s.applied, disk: s.disk,
+	}
+	for _, id := range slices.Sorted(maps.Keys(y.queues)) {
+		c.Queues = append(c.Queues, s.queues[id].QueueChange)
+	}
+	s.mu.Unlock()
+	c.Lanes = y.laneChanges()
+	s.uncommitted = c
+	return true
+}
+
+// commit hands the frozen layer to the index, and then lets go of it.
+func (s *Store) commit(ctx context.Context) error {
+	c := s.uncommitted
+	if err := s.index.Commit(ctx, c); err != nil {
+		if errors.Is(err, storage.ErrFenced) {
+			s.failure.Store(&err)
+		}
+		return fmt.Errorf("write a checkpoint: %w", err)
+	}
+	s.uncommitted, s.checkpointed = nil, c.at
+	usage := s.index.Usage()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, lane := range c.Lanes {
+		if q := s.queues[lane.Queue]; q != nil {
+			q.noteIndexed(lane)
+		}
+	}
+	s.frozen, s.indexBytes = newLayer(), usage.Bytes
+	s.generation++
+	clear(s.floors)
+	s.publishUsageLocked()
+	return nil
+}
+
+func (q *queue) noteIndexed(lane LaneChange) {
+	for i := range lane.Edits {
+		if e := &lane.Edits[i]; e.Action == Put {
+			q.raiseIndexed(lane.Priority, e.Seq)
+			q.timed = q.timed || e.Due > 0
+		}
+	}
+}

@@ -1,0 +1,194 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+// disk looks after the log's files and the space that they take.
+type disk struct {
+	fs          vfs.FS
+	dir, prefix string
+	log         zerolog.Logger
+	buffers     sync.Pool
+
+	// These are fixed once the store has recovered. A segment has smallBytes if it
+	// is the first, or if the disk is full.
+	storeID                                uint64
+	segmentBytes, smallBytes, reserveBytes int64
+
+	full, low atomic.Bool
+	wakeFill  chan struct{}
+
+	mu       sync.Mutex
+	segments []segment // ascending, without gaps
+	// doomed is the oldest segment that readers may count on.
+	doomed     int64
+	spares     []string // files of segmentBytes, ready to be segments
+	spareNames int
+	wantSpare  bool
+	hasBallast bool
+}
+
+type segment struct {
+	segmentHeader
+	// end is where its frames end. It is 0 for the last segment.
+	end int64
+}
+
+func newDisk(opts Options, common storage.Options, kind Kind) *disk {
+	return &disk{
+		fs: opts.FS, dir: common.Dir, prefix: kind.SegmentPrefix, log: common.Log,
+		buffers:      sync.Pool{New: func() any { return new([readBytes]byte) }},
+		segmentBytes: opts.SegmentBytes, reserveBytes: opts.ReserveBytes,
+		wakeFill: make(chan struct{}, 1),
+	}
+}
+
+func (d *disk) path(number int64) string {
+	return filepath.Join(d.dir, fmt.Sprintf("%s%d.log", d.prefix, number))
+}
+
+func (d *disk) damage(at Position, reason string) *DamageError {
+	return &DamageError{File: d.path(at.Segment), Offset: at.Offset, Reason: reason}
+}
+
+// list returns the numbers of the segment files, ascending.
+func (d *disk) list() ([]int64, error) {
+	names, err := d.fs.List(d.dir)
+	var numbers []int64
+	for _, name := range names {
+		n, _ := strconv.ParseInt(strings.TrimSuffix(strings.TrimPrefix(name, d.prefix), ".log"), 10, 64)
+		if n > 0 && name == filepath.Base(d.path(n)) {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+func (d *disk) first() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.doomed
+}
+
+// before returns the segments with lower numbers, which no longer change.
+func (d *disk) before(number int64) []segment {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.segments[:max(number-d.segments[0].number, 0)])
+}
+
+// draft makes a file of at least need bytes with a synced header, whose size it
+// sets. Until it is published, the file has a name that recovery ignores.
+func (d *disk) draft(h *segmentHeader, need int64) (path string, err error) {
+	if path, ok := d.takeSpare(); ok {
+		h.size = max(d.segmentBytes, need)
+		return path, d.format(path, d.fs.Edit, *h)
+	}
+	path = d.sparePath()
+	if d.measure(); h.number > 1 && !d.full.Load() {
+		h.size = max(d.segmentBytes, need)
+		if err := d.format(path, d.fs.Create, *h); !vfs.IsFull(err) {
+			return path, err
+		}
+	}
+	h.size = max(d.smallBytes, need)
+	return path, d.format(path, d.fs.Create, *h)
+}
+
+func (d *disk) format(path string, open func(string) (vfs.File, error), h segmentHeader) error {
+	f, err := open(path)
+	if err == nil {
+		err = f.Allocate(h.size)
+		if err == nil && h.number == 1 {
+			err = writeZeros(f, 0, h.size)
+		}
+		if err == nil {
+			_, err = f.WriteAt(h.encode(), 0)
+		}
+		if err == nil {
+			err = f.Sync()
+		}
+		err = errors.Join(err, f.Close())
+	}
+	if err != nil {
+		d.discard(path)
+	}
+	return err
+}
+
+// publish makes a draft the last segment, and opens it.
+func (d *disk) publish(draft string, h segmentHeader) (vfs.File, error) {
+	if err := d.fs.Rename(draft, d.path(h.number)); err != nil {
+		d.discard(draft)
+		return nil, err
+	}
+	if err := d.fs.SyncDir(d.dir); err != nil {
+		return nil, err
+	}
+	file, err := d.fs.Edit(d.path(h.number))
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if n := len(d.segments); n > 0 {
+		d.segments[n-1].end = h.previousEnd
+	}
+	d.segments = append(d.segments, segment{segmentHeader: h})
+	return file, nil
+}
+
+// deleteBefore deletes or recycles segments, each durably before the next so
+// that a crash leaves no gap.
+func (d *disk) deleteBefore(first int64) error {
+	for _, g := range d.before(first) {
+		d.mu.Lock()
+		d.doomed = g.number + 1
+		recycle := g.size == d.segmentBytes && len(d.spares) < maxSpares && !d.full.Load()
+		d.mu.Unlock()
+
+		var err error
+		spare := d.sparePath()
+		if recycle {
+			err = d.fs.Rename(d.path(g.number), spare)
+		} else {
+			err = d.fs.Remove(d.path(g.number))
+		}
+		recycle = recycle && err == nil
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			err = d.fs.SyncDir(d.dir)
+		}
+		if err != nil {
+			d.discard(spare)
+			return fmt.Errorf("delete a segment: %w", err)
+		}
+
+		d.mu.Lock()
+		d.segments = d.segments[1:]
+		if recycle {
+			d.spares = append(d.spares, spare)
+		}
+		d.mu.Unlock()
+	}
+	d.measure()
+	return nil
+}
+
+// discard removes a file that holds nothing needed. If that fails, the next
+// start removes it.
+func (d *disk) discard(path string) { _ = d.fs.Remove(path) }

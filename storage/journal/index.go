@@ -1,0 +1,127 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// ErrIndexDamaged, wrapped in an error from Index.Load, has the index reset and
+// rebuilt from the log.
+var ErrIndexDamaged = errors.New("the index is damaged")
+
+// Index holds the store as of its last checkpoint. No batch waits for it, so it
+// may be slow, or away for a long time.
+//
+// Read and Due may run at any time, and may see a Commit that is under way as
+// either done or not. The other methods are called one at a time.
+type Index interface {
+	IndexReader
+	// Load opens the index and returns the Checkpoint of the last Commit, or nil.
+	Load(ctx context.Context) (checkpoint []byte, err error)
+	// Reset leaves the index open and empty. It is never called if the index
+	// holds bodies.
+	Reset() error
+	// Commit applies changes atomically and durably. After an error it is called
+	// again with the same Changes, so it must allow for the first call having taken
+	// effect. storage.ErrFenced stops the store.
+	Commit(ctx context.Context, changes *Changes) error
+	// Usage describes the index as of the last Load or Commit, without I/O.
+	Usage() IndexUsage
+	Snapshot(ctx context.Context) (IndexSnapshot, error)
+	// Close may follow a Load that failed, or none.
+	Close() error
+}
+
+// IndexReader reads an index by the rules of storage.Store. An error ends the
+// broker, so an index that is only away waits until it is back or ctx ends.
+type IndexReader interface {
+	Queues(ctx context.Context) ([]storage.QueueState, error)
+	Read(ctx context.Context, r storage.Range) ([]Entry, error)
+	Due(ctx context.Context, r storage.DueRange) ([]Entry, error)
+}
+
+// IndexSnapshot is an index as it stood between two commits.
+type IndexSnapshot interface {
+	IndexReader
+	Close() error
+}
+
+// IndexUsage is the space that an index's entries account for.
+type IndexUsage struct {
+	Bytes int64
+	// Segments sums Entry.Weight by segment. It is nil if the index holds bodies.
+	Segments map[int64]int64
+}
+
+// Position is a place in the log.
+type Position struct{ Segment, Offset int64 }
+
+func (p Position) compare(q Position) int {
+	return cmp.Or(cmp.Compare(p.Segment, q.Segment), cmp.Compare(p.Offset, q.Offset))
+}
+
+// Entry is a record without its message.
+type Entry struct {
+	Seq  storage.Seq
+	Due  int64
+	Note []byte
+	// At and Length locate the body in the log. Size is the length of its Data,
+	// and Shares the number of queues for which it was written.
+	At                   Position
+	Length, Size, Shares uint32
+	Priority             uint8
+	// held replaces At and Length if the index holds the body.
+	held *storage.Record
+}
+
+// entryOverhead is a little more than the log spends on a reference.
+const entryOverhead = 40
+
+// Weight is the entry's share of the bytes in its segment. It is above zero.
+func (e *Entry) Weight() int64 {
+	return int64(e.Length/max(e.Shares, 1)) + int64(len(e.Note)) + entryOverhead
+}
+
+// Held returns the entries for records that an index holds whole.
+func Held(records []storage.Record) []Entry {
+	entries := make([]Entry, len(records))
+	for i := range records {
+		r := &records[i]
+		entries[i] = Entry{Seq: r.Seq, Due: r.Due, Note: r.Note, Size: uint32(len(r.Data)), Priority: r.Priority, held: r}
+	}
+	return entries
+}
+
+// BySeq is the order of IndexReader.Read.
+func BySeq(a, b Entry) int { return cmp.Compare(a.Seq, b.Seq) }
+
+// ByDue is the order of IndexReader.Due.
+func ByDue(a, b Entry) int {
+	if a.Due != b.Due {
+		return cmp.Compare(a.Due, b.Due)
+	}
+	return cmp.Compare(a.Seq, b.Seq)
+}
+
+// Limit is the room left by a range's MaxCount and MaxBytes.
+type Limit struct{ Count, Bytes int }
+
+// Take counts an entry, and reports whether there is room for another.
+func (l *Limit) Take(e *Entry) bool {
+	l.Count--
+	l.Bytes -= int(e.Size)
+	return l.Count > 0 && l.Bytes > 0
+}
+
+// Trim returns the first entries, as many as there is room for.
+func (l Limit) Trim(entries []Entry) []Entry {
+	for i := range entries {
+		if !l.Take(&entries[i]) {
+			return entries[:i+1]
+		}
+	}
+	return entries
+}

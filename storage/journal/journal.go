@@ -1,0 +1,223 @@
+// Package journal is the engine of the leveldb, kahadb, amq and jdbc-journal
+// stores: a log of checksummed frames in numbered segment files, and an Index
+// that says what is where. docs/journal.md describes the formats and recovery.
+//
+// The log is the truth. What the store holds is three layers, newest first:
+//
+//	active  changes since the last checkpoint began, in memory
+//	frozen  the changes that a checkpoint is writing, in memory
+//	index   everything before that
+//
+// Three goroutines do the work. The writer turns waiting batches into frames,
+// shares one sync among them, and never touches the index. The keeper writes
+// checkpoints and reclaims segments. The filler prepares the next segment.
+//
+// Invariants:
+//   - A checkpoint covers only frames that are synced.
+//   - Segments are numbered without gaps and are deleted oldest first, so a
+//     remove never has to outlive the add that it cancels.
+//   - A segment is deleted only after copies of all that is live in it, and a trim
+//     that names it, are synced. The log alone can thus rebuild the index.
+//   - Only the last segment can have a torn tail.
+//
+// Lock order: Store.keeping, then either Store.mu or disk.mu. Only keeping
+// is held during I/O.
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/internal/folder"
+	"github.com/ferrymq/ferry/storage/internal/inbox"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+const (
+	formatVersion   = 1
+	minSegmentBytes = 1 << 10
+	// closeTimeout bounds the last checkpoint, which only saves replay.
+	closeTimeout = 10 * time.Second
+)
+
+// Options tune a journal. A field left zero has its default.
+type Options struct {
+	// SegmentBytes is the size of a segment file: 32 MiB.
+	SegmentBytes int64
+	// A checkpoint starts after CheckpointInterval (5 s), after CheckpointBytes of
+	// log (two segments), or when CheckpointEntries changes are waiting in memory
+	// (32,768), whichever comes first.
+	CheckpointInterval time.Duration
+	CheckpointBytes    int64
+	CheckpointEntries  int
+	// ReserveBytes is the free space at which the store reports that it is full:
+	// 256 MiB, or an eighth of a small disk.
+	ReserveBytes int64
+	// FS replaces the operating system's file system, and with it the folder's
+	// lock and marker.
+	FS vfs.FS
+}
+
+func (o Options) withDefaults() Options {
+	o.SegmentBytes = max(cmp.Or(o.SegmentBytes, 32<<20), minSegmentBytes)
+	o.CheckpointInterval = cmp.Or(max(o.CheckpointInterval, 0), 5*time.Second)
+	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, 2*o.SegmentBytes)
+	o.CheckpointEntries = cmp.Or(o.CheckpointEntries, 32<<10)
+	if o.FS == nil {
+		o.FS = vfs.OS{}
+	}
+	return o
+}
+
+// Kind is a kind of store that is built on the journal.
+type Kind struct {
+	// Name is the store's name in the folder's marker.
+	Name string
+	// SegmentPrefix starts the name of a segment: "db-" gives db-1.log.
+	SegmentPrefix string
+	// HoldsBodies says that the index takes over the messages themselves at a
+	// checkpoint. The log then keeps nothing older, and cannot rebuild the index.
+	HoldsBodies bool
+	// NewIndex is called once the folder is locked. With readOnly the index is
+	// only loaded and read, and must change nothing.
+	NewIndex func(fs vfs.FS, dir string, readOnly bool) Index
+}
+
+// Store implements storage.Store.
+type Store struct {
+	kind  Kind
+	opts  Options
+	log   zerolog.Logger
+	lock  io.Closer // nil on a file system other than the OS's
+	disk  *disk
+	index Index
+
+	inbox  *inbox.Inbox
+	writer writer
+
+	// keeping is held for a checkpoint, and while reclaiming relies on the index
+	// standing still.
+	keeping      sync.Mutex
+	uncommitted  *Changes // the frozen layer, until the index has taken it
+	checkpointed Position
+	snapshots    atomic.Int64 // open ones, which keep every segment in place
+
+	mu sync.Mutex
+	state
+
+	failure   atomic.Pointer[error]
+	usedBytes atomic.Int64
+	overfull  atomic.Bool // the index is too far behind
+
+	ctx       context.Context // ends when Close begins
+	cancel    context.CancelFunc
+	wakeKeep  chan struct{}
+	writing   sync.WaitGroup
+	helpers   sync.WaitGroup
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Open waits for the folder's lock, recovers the store and starts it.
+func Open(ctx context.Context, common storage.Options, opts Options, kind Kind) (storage.Store, error) {
+	s := &Store{kind: kind, opts: opts.withDefaults(), log: common.Log, wakeKeep: make(chan struct{}, 1)}
+	if opts.FS == nil {
+		lock, err := folder.Claim(ctx, common, kind.Name, formatVersion)
+		if err != nil {
+			return nil, err
+		}
+		s.lock = lock
+	}
+	s.disk = newDisk(s.opts, common, kind)
+	s.index = kind.NewIndex(s.opts.FS, common.Dir, false)
+	s.inbox = inbox.New()
+	s.writer.store = s
+	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if err := s.recover(ctx); err != nil {
+		s.cancel()
+		_ = s.release() // err is the one to report
+		return nil, err
+	}
+	s.writing.Go(s.writer.run)
+	s.helpers.Go(s.keep)
+	s.helpers.Go(func() { s.disk.fill(s.ctx) })
+	return s, nil
+}
+
+// Apply implements storage.Store.
+func (s *Store) Apply(b *storage.Batch) { s.inbox.Put(b) }
+
+// LastSeq implements storage.Store.
+func (s *Store) LastSeq() storage.Seq {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.progress.lastSeq
+}
+
+// Status implements storage.Store. UsedBytes counts what is live, so that it
+// falls as messages are consumed rather than a segment at a time.
+func (s *Store) Status() storage.Status {
+	status := storage.Status{Full: s.disk.full.Load() || s.overfull.Load(), UsedBytes: s.usedBytes.Load()}
+	if err := s.failure.Load(); err != nil {
+		status.Err = *err
+	}
+	return status
+}
+
+// Close implements storage.Store.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		s.cancel()
+		s.helpers.Wait()
+		s.keeping.Lock()
+		defer s.keeping.Unlock()
+		s.inbox.Close()
+		s.writing.Wait()
+
+		s.writer.sync()
+		err := s.writer.err
+		if err == nil {
+			s.lastCheckpoint()
+			err = s.writer.seal()
+		}
+		if err != nil {
+			err = fmt.Errorf("close the journal: %w", cmp.Or(s.Status().Err, err))
+		}
+		s.disk.dropSpares(0)
+		s.closeErr = errors.Join(err, s.release())
+	})
+	return s.closeErr
+}
+
+func (s *Store) lastCheckpoint() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if err := s.checkpoint(ctx, alreadySynced); err != nil {
+		s.log.Warn().Err(err).Msg("no checkpoint at shutdown; the next start replays the journal")
+	}
+}
+
+func (s *Store) release() error {
+	err := errors.Join(s.writer.tail.close(), s.index.Close())
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}
+
+// signal wakes the goroutine that waits on a channel of capacity 1.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,253 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+const (
+	// timeList stands where a priority would, for a queue's records by due time.
+	timeList = storage.AnyPriority - 1
+	// skipCount is how many entries to ask for while passing removed ones.
+	skipCount = 256
+)
+
+// listID names an ordered list of a queue's records.
+type listID struct {
+	queue storage.QueueID
+	list  int // a priority, storage.AnyPriority or timeList
+}
+
+// query selects the entries of a list with after < entry <= through.
+type query struct {
+	listID
+	after, through Entry
+	limit          Limit
+}
+
+func (q *query) order() func(a, b Entry) int {
+	if q.list == timeList {
+		return ByDue
+	}
+	return BySeq
+}
+
+// lanes returns the priorities that the query covers, as from <= p < to.
+func (q *query) lanes() (from, to uint8) {
+	if q.list < 0 {
+		return 0, storage.Lanes
+	}
+	return uint8(min(q.list, storage.Lanes)), uint8(min(q.list+1, storage.Lanes))
+}
+
+// Read implements storage.Store.
+func (s *Store) Read(r storage.Range) ([]storage.Record, error) {
+	return s.records(query{
+		listID: listID{r.Queue, r.Priority},
+		after:  Entry{Seq: r.After}, through: Entry{Seq: r.Through},
+		limit: Limit{r.MaxCount, r.MaxBytes},
+	})
+}
+
+// Due implements storage.Store.
+func (s *Store) Due(r storage.DueRange) ([]storage.Record, int64, error) {
+	until := Entry{Due: r.Until, Seq: storage.MaxSeq}
+	q := query{
+		listID: listID{r.Queue, timeList},
+		after:  Entry{Due: r.AfterDue, Seq: r.AfterSeq}, through: until,
+		limit: Limit{r.MaxCount, r.MaxBytes},
+	}
+	records, err := s.records(q)
+	if err != nil {
+		return nil, 0, err
+	}
+	q.after, q.through.Due, q.limit = until, math.MaxInt64, Limit{Count: 1}
+	later, err := s.entries(q)
+	if err != nil || len(later) == 0 {
+		return records, 0, err
+	}
+	return records, later[0].Due, nil
+}
+
+func (s *Store) records(q query) ([]storage.Record, error) {
+	for {
+		first := s.disk.first()
+		entries, err := s.entries(q)
+		if err != nil {
+			return nil, err
+		}
+		records, err := s.disk.records(q.queue, entries)
+		// Reads pin nothing, so a segment can be reclaimed under one. Its records
+		// are then elsewhere or gone.
+		if err == nil || s.disk.first() == first {
+			return records, err
+		}
+	}
+}
+
+// entries combines the three layers, starting again if a checkpoint ends meanwhile.
+func (s *Store) entries(q query) ([]Entry, error) {
+	for s.ctx.Err() == nil {
+		s.mu.Lock()
+		entries, current, err := s.entriesLocked(q)
+		s.mu.Unlock()
+		if current && (err == nil || s.ctx.Err() == nil) {
+			return entries, err
+		}
+	}
+	return nil, storage.ErrClosed
+}
+
+func (s *Store) entriesLocked(q query) (entries []Entry, current bool, err error) {
+	entries, current, err = s.indexedLocked(q)
+	if err != nil || !current || s.queues[q.queue] == nil {
+		return nil, current, err
+	}
+	from, to := q.lanes()
+	for priority := from; priority < to; priority++ {
+		for _, y := range [...]*layer{s.frozen, s.active} {
+			l := y.lanes[laneID{q.queue, priority}]
+			switch {
+			case l == nil:
+			case q.list != timeList:
+				entries = s.appendRecent(entries, l, &q)
+			case l.timed:
+				entries = s.appendRecentDue(entries, l, &q)
+			}
+		}
+	}
+	slices.SortFunc(entries, q.order())
+	return q.limit.Trim(entries), true, nil
+}
+
+// indexedLocked returns the query's first live entries in the index. It releases
+// the lock while it reads, and current is false if a checkpoint ended then.
+func (s *Store) indexedLocked(q query) (entries []Entry, current bool, err error) {
+	owner, generation, order := s.queues[q.queue], s.generation, q.order()
+	if !owner.narrow(&q) {
+		return nil, true, nil
+	}
+	floor := s.floors[q.listID]
+	atHead := order(q.after, floor) <= 0
+	if atHead {
+		q.after = floor
+	}
+	room := q.limit
+	for order(q.after, q.through) < 0 {
+		s.mu.Unlock()
+		found, err := q.run(s.ctx, s.index)
+		s.mu.Lock()
+		if current = s.generation == generation; err != nil || !current || len(found) == 0 {
+			return entries, current, err
+		}
+		entries = slices.Grow(entries, len(found))
+		asked, more := q.limit, true
+		for i := range found {
+			e := &found[i]
+			more = asked.Take(e)
+			q.after = Entry{Seq: e.Seq, Due: e.Due}
+			// What is above indexed comes from a commit under way, and is in frozen too.
+			if e.Seq <= owner.indexed[e.Priority] && s.frozen.amend(q.queue, e) && s.active.amend(q.queue, e) {
+				if entries, atHead = append(entries, *e), false; !room.Take(e) {
+					return entries, true, nil
+				}
+			} else if atHead {
+				s.floors[q.listID] = q.after
+			}
+		}
+		if more {
+			break // the index had no more to give
+		}
+		q.limit = Limit{max(room.Count, skipCount), max(room.Bytes, frameBytes)}
+	}
+	return entries, true, nil
+}
+
+// narrow limits a query to what the index may hold, and reports whether that
+// is anything. This is what lets reads go on while an index is away.
+func (owner *queue) narrow(q *query) bool {
+	if owner == nil || owner.indexed == nil {
+		return false
+	}
+	if q.list == timeList {
+		return owner.timed
+	}
+	from, to := q.lanes()
+	if from == to {
+		return false
+	}
+	q.through.Seq = min(q.through.Seq, slices.Max(owner.indexed[from:to]))
+	return true
+}
+
+func (q *query) run(ctx context.Context, index IndexReader) ([]Entry, error) {
+	if q.list == timeList {
+		return index.Due(ctx, storage.DueRange{
+			Queue: q.queue, AfterDue: q.after.Due, AfterSeq: q.after.Seq, Until: q.through.Due,
+			MaxCount: q.limit.Count, MaxBytes: q.limit.Bytes,
+		})
+	}
+	return index.Read(ctx, storage.Range{
+		Queue: q.queue, Priority: q.list, After: q.after.Seq, Through: q.through.Seq,
+		MaxCount: q.limit.Count, MaxBytes: q.limit.Bytes,
+	})
+}
+
+func (st *state) appendRecent(entries []Entry, l *lane, q *query) []Entry {
+	room := q.limit
+	for i := search(l.adds, min(q.after.Seq, storage.MaxSeq)+1); i < len(l.adds) && l.adds[i].Seq <= q.through.Seq; i++ {
+		if l.adds[i].Action == Remove {
+			continue
+		}
+		if e := l.adds[i].Entry; st.active.amend(q.queue, &e) {
+			if entries = append(entries, e); !room.Take(&e) {
+				break
+			}
+		}
+	}
+	return entries
+}
+
+// appendRecentDue looks at each of a lane's recent adds, of which there is about
+// a checkpoint's worth at most, and narrows the query as it finds earlier ones.
+func (st *state) appendRecentDue(entries []Entry, l *lane, q *query) []Entry {
+	for i := range l.adds {
+		add := &l.adds[i]
+		if add.Due == 0 || add.Due < q.after.Due || add.Due > q.through.Due || add.Action == Remove {
+			continue
+		}
+		e := add.Entry
+		if ByDue(e, q.after) <= 0 || ByDue(e, q.through) > 0 || !st.active.amend(q.queue, &e) {
+			continue
+		}
+		if entries = append(entries, e); len(entries)/2 > q.limit.Count {
+			slices.SortFunc(entries, ByDue)
+			entries = q.limit.Trim(entries)
+			q.through = entries[len(entries)-1]
+		}
+	}
+	return entries
+}
+
+// records joins entries with their bodies.
+func (d *disk) records(queue storage.QueueID, entries []Entry) ([]storage.Record, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	records := make([]storage.Record, len(entries))
+	err := d.readBodies(entries, func(i int, m body) {
+		e := &entries[i]
+		records[i] = storage.Record{
+			Key: storage.Key{Queue: queue, Priority: e.Priority, Seq: e.Seq}, Due: e.Due,
+			Producer: m.producer, ProducerSeq: m.producerSeq, Data: m.data, Note: bytes.Clone(e.Note),
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}

@@ -1,0 +1,248 @@
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// recheckBytes bounds how much of the log before the checkpoint is checked at
+// start. Damage that is older still is met when it is read.
+const recheckBytes = 64 << 20
+
+// recover brings the index and the writer to the end of the log.
+func (s *Store) recover(ctx context.Context) error {
+	d := s.disk
+	if err := d.prepare(); err != nil {
+		return fmt.Errorf("open the journal: %w", err)
+	}
+	if err := d.load(); err != nil {
+		return err
+	}
+	from, err := s.loadIndex(ctx)
+	if err != nil {
+		return err
+	}
+	s.writer.frame = frame{tail: &s.writer.tail, state: &s.state}
+	if len(d.segments) == 0 {
+		return s.create()
+	}
+	if err := s.openTail(from); err != nil {
+		return err
+	}
+	for _, g := range d.segments {
+		if err := s.replay(ctx, g, from); err != nil {
+			return err
+		}
+	}
+	if s.progress.first < d.segments[0].number {
+		return d.damage(Position{Segment: s.progress.first}, "the file is missing")
+	}
+	return s.checkpoint(ctx, alreadySynced)
+}
+
+// load reads the header of every segment.
+func (d *disk) load() error {
+	numbers, err := d.list()
+	if err != nil {
+		return err
+	}
+	for i, number := range numbers {
+		if i > 0 && number != numbers[i-1]+1 {
+			return d.damage(Position{Segment: numbers[i-1] + 1}, "the file is missing")
+		}
+		h, size, err := d.readHeader(number)
+		switch {
+		case err != nil:
+			return err
+		case size < h.size:
+			return d.damage(Position{number, size}, "the file is cut short")
+		case i == 0:
+			d.storeID = h.storeID
+		case h.storeID != d.storeID:
+			return d.damage(Position{Segment: number}, "the file belongs to another store")
+		default:
+			d.segments[i-1].end = h.previousEnd
+		}
+		d.segments = append(d.segments, segment{segmentHeader: h})
+	}
+	return nil
+}
+
+func (d *disk) readHeader(number int64) (h segmentHeader, size int64, err error) {
+	sc, err := d.scan(segment{segmentHeader: segmentHeader{number: number}})
+	if err != nil {
+		return h, 0, err
+	}
+	defer sc.close()
+	h, err = sc.segmentHeader()
+	return h, sc.size, err
+}
+
+// loadIndex loads the index, or resets it if it is of no use, and returns where
+// replay starts.
+func (s *Store) loadIndex(ctx context.Context) (Position, error) {
+	start := checkpoint{at: Position{1, segmentHeaderBytes}, progress: progress{first: 1, catalog: 1}}
+	if len(s.disk.segments) > 0 {
+		start.at.Segment = s.disk.segments[0].number
+	}
+	stored, err := s.index.Load(ctx)
+	c := start
+	if err == nil {
+		c, err = s.matchCheckpoint(stored, start)
+	}
+	if errors.Is(err, ErrIndexDamaged) && !s.kind.HoldsBodies {
+		s.log.Warn().Err(err).Msg("rebuilding the index from the journal")
+		c, err = start, s.index.Reset()
+	}
+	var queues []storage.QueueState
+	if err == nil {
+		queues, err = s.index.Queues(ctx)
+	}
+	if err != nil {
+		return Position{}, err
+	}
+	s.load(c, queues)
+	s.checkpointed, s.indexBytes = c.at, s.index.Usage().Bytes
+	s.publishUsageLocked()
+	return c.at, nil
+}
+
+// matchCheckpoint checks that the log goes on from where the index stopped.
+func (s *Store) matchCheckpoint(stored []byte, start checkpoint) (checkpoint, error) {
+	d := s.disk
+	if stored == nil {
+		if start.at.Segment > 1 {
+			return start, fmt.Errorf("%w: it is empty, but the journal in %s is not new", ErrIndexDamaged, d.dir)
+		}
+		return start, nil
+	}
+	c, ok := decodeCheckpoint(stored)
+	switch {
+	case ok && len(d.segments) == 0:
+		return c, d.damage(Position{Segment: c.at.Segment}, "the file is missing")
+	case !ok || c.storeID != d.storeID:
+		return c, fmt.Errorf("%w: it belongs to a journal other than the one in %s", ErrIndexDamaged, d.dir)
+	case c.at.Segment < start.at.Segment:
+		return c, fmt.Errorf("%w: it is older than the journal in %s", ErrIndexDamaged, d.dir)
+	case c.at.Segment > d.segments[len(d.segments)-1].number:
+		return c, d.damage(Position{Segment: c.at.Segment}, "the file is missing")
+	}
+	return c, nil
+}
+
+func newStoreID() uint64 {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	return binary.LittleEndian.Uint64(id[:])
+}
+
+// create starts a new log.
+func (s *Store) create() error {
+	d := s.disk
+	d.storeID = newStoreID()
+	header := segmentHeader{storeID: d.storeID, number: 1}
+	draft, err := d.draft(&header, 0)
+	if err != nil {
+		return fmt.Errorf("start the journal: %w", err)
+	}
+	file, err := d.publish(draft, header)
+	if err != nil {
+		return fmt.Errorf("start the journal: %w", err)
+	}
+	s.writer.tail.start(header, file, segmentHeaderBytes)
+	return nil
+}
+
+// openTail finds the end of the log, tells a torn tail from damage, and makes
+// all that is before the end durable.
+func (s *Store) openTail(checkpointed Position) error {
+	d := s.disk
+	last := d.segments[len(d.segments)-1]
+	sc, err := d.scan(last)
+	if err != nil {
+		return err
+	}
+	defer sc.close()
+	e, err := sc.findEnd(segmentHeaderBytes)
+	if err != nil {
+		return err
+	}
+	if checkpointed.Segment == last.number {
+		e.synced = max(e.synced, checkpointed.Offset)
+	}
+	if e.end < e.synced {
+		return e.fault
+	}
+	if !e.sealed || len(e.orphans) > 0 {
+		s.log.Warn().Str("file", d.path(last.number)).Int64("offset", e.end).Int("torn_frames", len(e.orphans)).
+			Msg("the store was not closed cleanly; the journal is cut after its last whole frame")
+	}
+	file, err := d.fs.Edit(d.path(last.number))
+	if err != nil {
+		return err
+	}
+	s.writer.tail.start(last.segmentHeader, file, e.end)
+	if e.end > last.size/2 {
+		d.prepareNext(0)
+	}
+
+	// A frame beyond the cut must not come to life when new ones reach its offset.
+	for _, offset := range e.orphans {
+		if err := writeZeros(file, offset, offset+frameHeaderBytes); err != nil {
+			return err
+		}
+	}
+	// If the last run's sync failed, these bytes may be in the page cache alone,
+	// marked clean.
+	at := e.synced
+	err = sc.each(at, e.end, func(piece []byte) error {
+		n, err := file.WriteAt(piece, at)
+		at += int64(n)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// replay applies a segment's frames from a position on, and checks those that
+// come shortly before it.
+func (s *Store) replay(ctx context.Context, g segment, from Position) error {
+	offset, read := int64(segmentHeaderBytes), (*scanner).wholeFrame
+	if tail := &s.writer.tail; g.number == tail.header.number {
+		g.end, read = tail.synced, (*scanner).frame // openTail has checked it
+		if from.Segment == g.number {
+			offset = from.Offset
+		}
+	}
+	if (from.Segment-g.number+1)*max(g.size, s.disk.segmentBytes) > recheckBytes && g.number < from.Segment {
+		return nil
+	}
+	sc, err := s.disk.scan(g)
+	if err != nil {
+		return err
+	}
+	defer sc.close()
+	for offset < g.end && ctx.Err() == nil {
+		h, err := read(sc, offset)
+		if err != nil {
+			return err
+		}
+		if (Position{g.number, offset}).compare(from) >= 0 {
+			s.applyFrame(g.number, h, sc.ops)
+		}
+		if s.active.load >= s.opts.CheckpointEntries {
+			if err := s.checkpoint(ctx, alreadySynced); err != nil {
+				return err
+			}
+		}
+		offset = h.end()
+	}
+	return ctx.Err()
+}

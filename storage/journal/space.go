@@ -1,0 +1,212 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+const (
+	defaultReserveBytes = 256 << 20
+	smallSegmentBytes   = 1 << 20
+	// A busy log keeps up to maxSpares recycled segments, and one that has not
+	// needed any for spareTimeout keeps one.
+	maxSpares    = 3
+	spareTimeout = 3 * time.Second
+	// A sync into blocks that were never written also commits the file system's
+	// own journal. Filling a segment with zeros first avoids that, but doubles the
+	// writes, so it pays only while syncs are smaller than maxFilledSyncBytes.
+	maxFilledSyncBytes = 64 << 10
+	// fillStepBytes are filled between syncs, so that no commit waits behind more.
+	fillStepBytes = 1 << 20
+	// The ballast is a file of this many small segments. Deleting it makes room
+	// for removes and a checkpoint when something else has filled the disk.
+	ballastSegments = 8
+)
+
+// prepare clears away the last run's spare files, and fits sizes to the disk.
+func (d *disk) prepare() error {
+	if err := d.fs.MkdirAll(d.dir); err != nil {
+		return err
+	}
+	names, err := d.fs.List(d.dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if path := filepath.Join(d.dir, name); strings.HasPrefix(name, d.prefix+"spare-") || path == d.ballastPath() {
+			d.discard(path)
+		}
+	}
+	reserve := int64(defaultReserveBytes)
+	if space, err := d.fs.Space(d.dir); err == nil && space.Total > 0 {
+		reserve = min(reserve, space.Total/8)
+		d.segmentBytes = min(d.segmentBytes, max(space.Total/32, minSegmentBytes))
+	}
+	if d.reserveBytes == 0 {
+		d.reserveBytes = reserve
+	}
+	d.smallBytes = min(smallSegmentBytes, max(d.segmentBytes/8, minSegmentBytes))
+	d.measure()
+	// A process that was killed may have left names that are visible but not durable.
+	return d.fs.SyncDir(d.dir)
+}
+
+// chunkBytes is how much the store writes for itself between two batches.
+func (d *disk) chunkBytes() int64 { return min(frameBytes, d.smallBytes/2) }
+
+// measure updates full, and returns the free space, counting spare segments.
+func (d *disk) measure() int64 {
+	space, err := d.fs.Space(d.dir)
+	if err != nil || space.Total == 0 {
+		d.full.Store(false)
+		return math.MaxInt64 // only a failed write will tell
+	}
+	d.mu.Lock()
+	free := space.Free + int64(len(d.spares))*d.segmentBytes
+	d.mu.Unlock()
+	full, low := free < d.reserveBytes, free < 2*d.reserveBytes
+	wasFull, wasLow := d.full.Swap(full), d.low.Swap(low)
+	left := humanize.IBytes(uint64(max(free, 0)))
+	switch {
+	case full && !wasFull:
+		d.log.Error().Str("free", left).Msg("the disk is down to its reserve; new messages are held back until there is room")
+	case !full && wasFull:
+		d.log.Info().Str("free", left).Msg("the disk has room again")
+	case low && !wasLow:
+		d.log.Warn().Str("free", left).Str("reserve", humanize.IBytes(uint64(d.reserveBytes))).Msg("the disk is nearly full")
+	}
+	return free
+}
+
+// makeRoom gives up the space that was kept for when the disk has none.
+func (d *disk) makeRoom() {
+	d.dropSpares(0)
+	d.discard(d.ballastPath())
+	d.mu.Lock()
+	d.hasBallast = false
+	d.mu.Unlock()
+	d.measure()
+}
+
+func (d *disk) ballastPath() string { return filepath.Join(d.dir, d.prefix+"reserve") }
+
+func (d *disk) sparePath() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.spareNames++
+	return filepath.Join(d.dir, fmt.Sprintf("%sspare-%d", d.prefix, d.spareNames))
+}
+
+func (d *disk) takeSpare() (path string, ok bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.spares) == 0 {
+		return "", false
+	}
+	path, d.spares = d.spares[0], d.spares[1:]
+	return path, true
+}
+
+func (d *disk) dropSpares(keep int) {
+	d.mu.Lock()
+	keep = min(keep, len(d.spares))
+	surplus := d.spares[keep:]
+	d.spares = d.spares[:keep:keep]
+	d.mu.Unlock()
+	for _, path := range surplus {
+		d.discard(path)
+	}
+}
+
+// prepareNext tells the filler that the last segment is half used, by syncs of
+// syncBytes on average.
+func (d *disk) prepareNext(syncBytes int64) {
+	d.mu.Lock()
+	d.wantSpare = syncBytes < maxFilledSyncBytes
+	d.mu.Unlock()
+	signal(d.wakeFill)
+}
+
+// fill is the filler's goroutine. The writer can do without its work, so a
+// failure here is left for the writer to meet and report.
+func (d *disk) fill(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(spareTimeout):
+			d.dropSpares(1)
+		case <-d.wakeFill:
+			d.fillSpare(ctx)
+		}
+		d.layBallast()
+	}
+}
+
+func (d *disk) fillSpare(ctx context.Context) {
+	d.mu.Lock()
+	wanted := d.wantSpare && len(d.spares) == 0
+	d.mu.Unlock()
+	if !wanted || d.measure()-d.segmentBytes < d.reserveBytes {
+		return
+	}
+	path := d.sparePath()
+	err := d.create(path, func(f vfs.File) (err error) {
+		for at := int64(0); at < d.segmentBytes && err == nil; at += fillStepBytes {
+			err = errors.Join(ctx.Err(), writeZeros(f, at, min(at+fillStepBytes, d.segmentBytes)), f.Sync())
+		}
+		return err
+	})
+	if err == nil {
+		d.mu.Lock()
+		d.spares = append(d.spares, path)
+		d.mu.Unlock()
+	}
+}
+
+// layBallast waits for the second segment, so that a store that is hardly used
+// stays small.
+func (d *disk) layBallast() {
+	d.mu.Lock()
+	wanted := !d.hasBallast && d.segments[len(d.segments)-1].number > 1
+	d.mu.Unlock()
+	size := ballastSegments * d.smallBytes
+	if !wanted || d.measure()-size < d.reserveBytes {
+		return
+	}
+	err := d.create(d.ballastPath(), func(f vfs.File) error { return f.Allocate(size) })
+	d.mu.Lock()
+	d.hasBallast = err == nil
+	d.mu.Unlock()
+}
+
+// create makes a file, and leaves none behind if it fails.
+func (d *disk) create(path string, fill func(vfs.File) error) error {
+	f, err := d.fs.Create(path)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fill(f), f.Close()); err != nil {
+		d.discard(path)
+	}
+	return err
+}
+
+func writeZeros(f vfs.File, from, to int64) error {
+	zeros := make([]byte, min(to-from, 64<<10))
+	for ; from < to; from += int64(len(zeros)) {
+		if _, err := f.WriteAt(zeros[:min(int64(len(zeros)), to-from)], from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
