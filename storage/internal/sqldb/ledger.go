@@ -1,0 +1,125 @@
+package sqldb
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// maxLabelBytes keeps three labels within every database's limit on a key.
+const maxLabelBytes = 250
+
+// text makes any bytes fit for a text column.
+func text(s string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// label makes a name fit for ActiveMQ's columns, which are there for people to
+// read. ferry_queues has the exact names. MySQL ignores trailing spaces in a key.
+func label(s string) string { return strings.TrimRight(cut(text(s), maxLabelBytes), " ") }
+
+func cut(s string, n int) string {
+	for n < len(s) && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:min(n, len(s))]
+}
+
+const topicScheme = "topic://"
+
+// queue is a row of ferry_queues.
+type queue struct {
+	storage.Queue
+	// label is a subscription's sub_name in activemq_acks, and any other queue's
+	// container in activemq_msgs.
+	label     string
+	delivered storage.Seq
+}
+
+func (q *queue) isSubscription() bool { return q.Kind == storage.KindSubscription }
+
+// identity is the queue's key in ActiveMQ's tables. No two queues share one.
+type identity struct{ container, clientID, subscription string }
+
+func (q *queue) identity() identity {
+	if q.isSubscription() {
+		return identity{label(topicScheme + q.Name), label(q.ClientID), q.label}
+	}
+	return identity{container: q.label}
+}
+
+// chooseLabel uses the queue's name, followed by its id if the name had to be
+// changed or is taken.
+func (q *queue) chooseLabel(taken func(identity) bool) {
+	name := q.Subscription
+	switch q.Kind {
+	case storage.KindQueue:
+		name = "queue://" + q.Name
+	case storage.KindDelayed:
+		name = "delayed://" + q.Name
+	case storage.KindDelayedTransient:
+		name = "delayed-transient://" + q.Name
+	}
+	if q.label = label(name); q.label == name && !taken(q.identity()) {
+		return
+	}
+	for n := uint64(q.ID); ; n++ {
+		suffix := fmt.Sprint("#", n)
+		if q.label = cut(text(name), maxLabelBytes-len(suffix)) + suffix; !taken(q.identity()) {
+			return
+		}
+	}
+}
+
+// bodies returns the condition on activemq_msgs that, with an id, finds the
+// queue's row, and its argument. Subscriptions share the row of the topic.
+func (q *queue) bodies() (condition string, arg any) {
+	if q.isSubscription() {
+		return "SUBSTR(container, 1, 8) = ?", topicScheme
+	}
+	return "container = ?", q.label
+}
+
+// ledger is the writer's copy of ferry_queues.
+type ledger struct {
+	queues map[storage.QueueID]*queue
+	taken  map[identity]storage.QueueID
+	// highest is no lower than any stored message's id, and below every later one's.
+	highest storage.Seq
+}
+
+func (l *ledger) load(ctx context.Context, s *session) error {
+	queues, err := selectQueues(ctx, s)
+	if err != nil {
+		return err
+	}
+	l.queues, l.taken = map[storage.QueueID]*queue{}, map[identity]storage.QueueID{}
+	for _, q := range queues {
+		l.put(q)
+	}
+	return s.row(ctx, "SELECT COALESCE(MAX(id), 0) FROM {activemq_msgs}", nil, &l.highest)
+}
+
+func (l *ledger) put(q *queue) { l.queues[q.ID], l.taken[q.identity()] = q, q.ID }
+
+func (l *ledger) drop(q *queue) {
+	delete(l.queues, q.ID)
+	delete(l.taken, q.identity())
+}
+
+func selectQueues(ctx context.Context, s *session) ([]*queue, error) {
+	var queues []*queue
+	var q queue
+	var name, clientID, subscription, selector []byte
+	err := s.each(ctx, `SELECT id, kind, label, name, client_id, sub_name, selector, no_local, shared, paused, delivered_id
+		FROM {ferry_queues} ORDER BY id`, nil,
+		[]any{&q.ID, &q.Kind, &q.label, &name, &clientID, &subscription, &selector, &q.NoLocal, &q.Shared, &q.Paused, &q.delivered},
+		func() {
+			q.Name, q.ClientID, q.Subscription, q.Selector = string(name), string(clientID), string(subscription), string(selector)
+			queues = append(queues, new(q))
+		})
+	return queues, err
+}

@@ -1,0 +1,123 @@
+package sqldb
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// view runs do in a transaction that sees one state of the database.
+func (db *DB) view(do func(context.Context, *session) error) error {
+	return db.retry(reading, db.readers, func(ctx context.Context, s *session) error {
+		return s.transact(ctx, db.dialect.beginRead, func() error { return do(ctx, s) })
+	})
+}
+
+// Queues is as in storage.Store.
+func (db *DB) Queues() (states []storage.QueueState, err error) {
+	err = db.view(func(ctx context.Context, s *session) (err error) {
+		states, err = s.queueStates(ctx)
+		return err
+	})
+	return states, err
+}
+
+// Read is as in storage.Store.
+func (db *DB) Read(r storage.Range) (records []storage.Record, err error) {
+	err = db.view(func(ctx context.Context, s *session) (err error) {
+		records, err = s.read(ctx, r)
+		return err
+	})
+	return records, err
+}
+
+// Due is as in storage.Store.
+func (db *DB) Due(r storage.DueRange) (records []storage.Record, next int64, err error) {
+	err = db.view(func(ctx context.Context, s *session) (err error) {
+		records, next, err = s.due(ctx, r)
+		return err
+	})
+	return records, next, err
+}
+
+// snapshot is an open read transaction. It cannot outlive its connection, so
+// unlike the DB it fails in an outage.
+type snapshot struct {
+	db *DB
+
+	mu      sync.Mutex
+	session *session
+	err     error
+}
+
+// Snapshot is as in storage.Store. Each one occupies a connection of the pool.
+func (db *DB) Snapshot() (storage.Snapshot, error) {
+	for attempt := 1; ; attempt++ {
+		s, err := db.readers.get(db.life)
+		if err != nil {
+			return nil, db.snapshotError(err)
+		}
+		// The state is fixed by the transaction's first query.
+		if err = s.script(db.life, db.dialect.beginRead); err == nil {
+			err = s.row(db.life, "SELECT id FROM {ferry_state} WHERE id = 1", nil, new(int64))
+		}
+		if err == nil {
+			return &snapshot{db: db, session: s}, nil
+		}
+		// The first connection may have been dropped while it was idle.
+		if db.readers.put(s, err); attempt == 2 {
+			return nil, db.snapshotError(err)
+		}
+	}
+}
+
+func (db *DB) snapshotError(err error) error {
+	if cause := context.Cause(db.life); cause != nil {
+		return cause
+	}
+	return fmt.Errorf("read a snapshot of %s: %s", db.address, db.dialect.condense(err))
+}
+
+func (sn *snapshot) use(do func(context.Context, *session) error) error {
+	sn.mu.Lock()
+	defer sn.mu.Unlock()
+	if sn.err == nil {
+		if err := do(sn.db.life, sn.session); err != nil {
+			sn.err = sn.db.snapshotError(err)
+		}
+	}
+	return sn.err
+}
+
+func (sn *snapshot) Queues() (states []storage.QueueState, err error) {
+	err = sn.use(func(ctx context.Context, s *session) (err error) {
+		states, err = s.queueStates(ctx)
+		return err
+	})
+	return states, err
+}
+
+func (sn *snapshot) Read(r storage.Range) (records []storage.Record, err error) {
+	err = sn.use(func(ctx context.Context, s *session) (err error) {
+		records, err = s.read(ctx, r)
+		return err
+	})
+	return records, err
+}
+
+func (sn *snapshot) Close() error {
+	sn.mu.Lock()
+	defer sn.mu.Unlock()
+	if sn.session == nil {
+		return nil
+	}
+	if sn.err == nil {
+		sn.err = sn.session.script(sn.db.life, "ROLLBACK")
+	}
+	// Closing a failed connection ends the transaction just as well.
+	sn.db.readers.put(sn.session, sn.err)
+	sn.session, sn.err = nil, storage.ErrClosed
+	return nil
+}

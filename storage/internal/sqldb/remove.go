@@ -1,0 +1,115 @@
+package sqldb
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// minPartBytes is the size up to which a message never has rows in ferry_parts.
+const minPartBytes = 128 << 10
+
+func (w *writer) removeMessages(ctx context.Context) error {
+	for at, removes := range w.removes {
+		for some := range slices.Chunk(removes, maxRows) {
+			sizes := make(map[int64]int, len(some))
+			for _, remove := range some {
+				sizes[int64(remove.Seq)] = remove.Size
+			}
+			if err := w.remove(ctx, w.queue(at.queue), at.priority, sizes); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *writer) dropQueues(ctx context.Context) error {
+	for id, q := range w.dropped {
+		if q == nil {
+			continue
+		}
+		for priority := range uint8(storage.Lanes) {
+			if err := w.emptyLane(ctx, q, priority); err != nil {
+				return err
+			}
+		}
+		if _, err := w.exec(ctx, "DELETE FROM {ferry_queues} WHERE id = ?", int64(id)); err != nil {
+			return err
+		}
+		if who := q.identity(); q.isSubscription() {
+			_, err := w.exec(ctx, "DELETE FROM {activemq_acks} WHERE container = ? AND client_id = ? AND sub_name = ?",
+				who.container, who.clientID, who.subscription)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// emptyLane goes by the lane's own rows, so that its cost does not follow the
+// backlog of other queues.
+func (w *writer) emptyLane(ctx context.Context, q *queue, priority uint8) error {
+	rest := storage.Range{Queue: q.ID, Priority: int(priority), Through: storage.MaxSeq}
+	for {
+		entries, err := w.selectEntries(ctx, rest, maxRows)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		sizes := make(map[int64]int, len(entries))
+		for _, e := range entries {
+			sizes[int64(e.Seq)], rest.After = e.size, e.Seq
+		}
+		if err := w.remove(ctx, q, priority, sizes); err != nil {
+			return err
+		}
+	}
+}
+
+// remove deletes up to maxRows records of one lane, given their sizes by id,
+// and the bodies that nothing else refers to.
+func (w *writer) remove(ctx context.Context, q *queue, priority uint8, sizes map[int64]int) error {
+	ids := slices.Sorted(maps.Keys(sizes))
+	removed, err := w.execIn(ctx, "DELETE FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id IN", ids, int64(q.ID), int64(priority))
+	if err != nil || removed == 0 {
+		return err
+	}
+	if q.isSubscription() {
+		if ids, err = w.without(ctx, "SELECT DISTINCT topic_msg_id FROM {ferry_pending} WHERE topic_msg_id IN", ids); err != nil {
+			return err
+		}
+	}
+	condition, container := q.bodies()
+	deleted, err := w.execIn(ctx, "DELETE FROM {activemq_msgs} WHERE "+condition+" AND priority = ? AND id IN", ids, container, int64(priority))
+	if err != nil || deleted == 0 {
+		return err
+	}
+	var freed int64
+	for _, id := range ids {
+		freed += int64(sizes[id])
+	}
+	// This is exact unless some of the records were gone already.
+	w.grownBytes -= freed * deleted / int64(len(ids))
+
+	large := slices.DeleteFunc(ids, func(id int64) bool { return sizes[id] <= minPartBytes })
+	if large, err = w.without(ctx, "SELECT DISTINCT id FROM {activemq_msgs} WHERE id IN", large); err != nil {
+		return err
+	}
+	_, err = w.execIn(ctx, "DELETE FROM {ferry_parts} WHERE msg_id IN", large)
+	return err
+}
+
+// without returns the ids that a query which ends in IN does not select.
+func (w *writer) without(ctx context.Context, query string, ids []int64) ([]int64, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	query, args := withIDs(query, ids)
+	var id int64
+	selected := map[int64]bool{}
+	err := w.each(ctx, query, args, []any{&id}, func() { selected[id] = true })
+	return slices.DeleteFunc(ids, func(id int64) bool { return selected[id] }), err
+}

@@ -1,0 +1,41 @@
+package sqldb
+
+import (
+	"database/sql/driver"
+	"net/url"
+	"path/filepath"
+
+	sqlitedriver "modernc.org/sqlite"
+)
+
+var sqlite = &dialect{
+	connectors: func(c *config) ([]driver.Connector, error) {
+		path, err := filepath.Abs(c.database)
+		if err != nil {
+			return nil, err
+		}
+		connector, err := sqlitedriver.NewConnector((&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String())
+		return []driver.Connector{connector}, err
+	},
+	settings: func(*config, bool) []string {
+		return []string{
+			"PRAGMA busy_timeout = 5000", "PRAGMA synchronous = FULL", "PRAGMA fullfsync = 1",
+			"PRAGMA journal_size_limit = 16777216",
+		}
+	},
+	explain:    func(error) (string, bool) { return "", false },
+	beginWrite: "BEGIN IMMEDIATE",
+	beginRead:  "BEGIN",
+	nowMillis:  "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+	listTables: "SELECT name FROM sqlite_schema WHERE type = 'table' AND ? = ''",
+	isReadOnly: "PRAGMA query_only",
+	valueBytes: "SELECT 256 * 1024 * 1024",
+	// The settings above leave none.
+	durabilityGap: "SELECT ''",
+	// Both are kept in the file. The first makes it shrink as queues drain.
+	firstUse:     []string{"PRAGMA auto_vacuum = FULL", "PRAGMA journal_mode = WAL"},
+	label:        "VARCHAR(250)",
+	text:         "TEXT",
+	bytes:        "BLOB",
+	narrowSuffix: " WITHOUT ROWID",
+}

@@ -1,0 +1,131 @@
+// Package jdbc is the store that keeps everything in a SQL database:
+// PostgreSQL, MySQL, MariaDB or an embedded SQLite.
+//
+// One goroutine commits. Whatever is applied during one transaction forms the
+// next, so that a sync is shared by many messages. Brokers that share a database
+// elect a master by a lease; the embedded one goes by the folder's file lock.
+package jdbc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/internal/folder"
+	"github.com/ferrymq/ferry/storage/internal/inbox"
+	"github.com/ferrymq/ferry/storage/internal/sqldb"
+)
+
+const (
+	kind          = "jdbc"
+	folderVersion = 1
+
+	// A transaction takes no more batches once it has this much, which bounds
+	// the wait of the first one and the work that a failure repeats.
+	groupRows  = 4096
+	groupBytes = 16 << 20
+)
+
+type store struct {
+	*sqldb.DB
+	// lock is nil unless the database is embedded.
+	lock  *folder.Lock
+	inbox *inbox.Inbox
+	// finished is closed when the worker has ended, after it has set failure.
+	finished chan struct{}
+	failure  error
+	close    func() error
+}
+
+// Open opens the store, waiting as a standby while another broker has it.
+func Open(ctx context.Context, base storage.Options, o Options) (storage.Store, error) {
+	if _, err := o.Check(); err != nil {
+		return nil, err
+	}
+	s := &store{inbox: inbox.New(), finished: make(chan struct{})}
+	embedded := sqldb.Options(o).IsEmbedded()
+	var err error
+	if embedded {
+		if s.lock, err = folder.Claim(ctx, base, kind, folderVersion); err != nil {
+			return nil, err
+		}
+	}
+	if s.DB, err = sqldb.Open(ctx, base, sqldb.Options(o), sqldb.Claim{Kind: kind, Exclusive: embedded}); err != nil {
+		return nil, errors.Join(err, s.unlock())
+	}
+	s.close = sync.OnceValue(s.shutDown)
+	go s.work()
+	return s, nil
+}
+
+func (s *store) Apply(b *storage.Batch) { s.inbox.Put(b) }
+
+func (s *store) work() {
+	defer close(s.finished)
+	for taken := s.inbox.Take(nil); len(taken) > 0; taken = s.inbox.Take(taken) {
+		for rest := taken; len(rest) > 0; {
+			group, changes := nextGroup(rest)
+			// Every commit is durable, so a barrier alone has nothing to do.
+			if changes && s.failure == nil {
+				s.failure = s.Commit(group, nil)
+			} else if err := s.Status().Err; s.failure == nil && errors.Is(err, storage.ErrFenced) {
+				s.failure = err
+			}
+			inbox.Finish(group, s.failure)
+			clear(group)
+			rest = rest[len(group):]
+		}
+	}
+	s.inbox.Refuse(storage.ErrClosed)
+}
+
+// nextGroup returns the batches for one transaction, and whether they change anything.
+func nextGroup(batches []*storage.Batch) (group []*storage.Batch, changes bool) {
+	rows, size := 0, 0
+	for i, b := range batches {
+		changes = changes || !b.IsEmpty()
+		rows += len(b.Queues) + len(b.Notes) + len(b.Removes)
+		for _, add := range b.Adds {
+			rows, size = rows+len(add.Refs), size+len(add.Data)
+		}
+		if rows >= groupRows || size >= groupBytes {
+			return batches[:i+1], changes
+		}
+	}
+	return batches, changes
+}
+
+func (s *store) Close() error { return s.close() }
+
+func (s *store) shutDown() error {
+	s.inbox.Close()
+	look := time.NewTicker(50 * time.Millisecond)
+	defer look.Stop()
+	var outage error
+	for {
+		select {
+		case <-look.C:
+			if outage == nil {
+				if outage = s.Status().Err; outage != nil {
+					s.Abandon()
+				}
+			}
+		case <-s.finished:
+			var err error
+			if errors.Is(s.failure, storage.ErrClosed) {
+				err = fmt.Errorf("gave up on changes that were never confirmed: %w", outage)
+			}
+			return errors.Join(err, s.DB.Close(), s.unlock())
+		}
+	}
+}
+
+func (s *store) unlock() error {
+	if s.lock == nil {
+		return nil
+	}
+	return s.lock.Close()
+}
