@@ -1,0 +1,193 @@
+package kahadb
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/ferrymq/ferry/storage/internal/paged"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+const (
+	bucketName = "index"
+	// growBytes is the step in which db.data grows. bbolt's own 16 MiB is more
+	// than the index of a million messages.
+	growBytes = 1 << 20
+)
+
+// table implements paged.Table.
+type table struct {
+	dataPath, redoPath string
+	readOnly           bool
+	// failed says that db.data must be reopened before it is written.
+	failed bool
+
+	mu sync.RWMutex // held for writing to replace db
+	db *bbolt.DB
+}
+
+func newTable(dir string, readOnly bool) *table {
+	return &table{dataPath: filepath.Join(dir, "db.data"), redoPath: filepath.Join(dir, "db.redo"), readOnly: readOnly}
+}
+
+// guard turns bbolt's panics, and faults in its mapped file, into errors.
+func guard(call func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("db.data: %v", r)
+		}
+	}()
+	return call()
+}
+
+func (t *table) Open() error {
+	if err := checkTree(t.dataPath); err != nil {
+		return err
+	}
+	if err := t.reopen(); err != nil || t.readOnly {
+		return err
+	}
+	if err := (vfs.OS{}).SyncDir(filepath.Dir(t.dataPath)); err != nil {
+		return err
+	}
+	return t.redo()
+}
+
+func (t *table) reopen() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.db != nil {
+		_ = t.db.Close() // it has failed already
+		t.db = nil
+	}
+	return guard(func() error {
+		db, err := bbolt.Open(t.dataPath, 0o640, &bbolt.Options{
+			ReadOnly: t.readOnly, PageSize: pageBytes, FreelistType: bbolt.FreelistMapType, Timeout: time.Second,
+		})
+		if err == nil {
+			db.AllocSize, t.db = growBytes, db
+		}
+		return err
+	})
+}
+
+// db.redo is one group of rows. The first has the id of their transaction as its key.
+func redoKey(transaction int) []byte { return binary.BigEndian.AppendUint64(nil, uint64(transaction)) }
+
+// redo applies db.redo if it is whole and is the very next transaction.
+// Otherwise db.data has it already, or the journal will supply it.
+func (t *table) redo() error {
+	data, _ := os.ReadFile(t.redoPath)
+	rows, _, ok := paged.CutRows(data)
+	next := 0
+	err := t.view(func(tx *bbolt.Tx, _ *bbolt.Bucket) error {
+		next = tx.ID() + 1
+		return nil
+	})
+	if err != nil || !ok || len(rows) == 0 || !bytes.Equal(rows[0].Key, redoKey(next)) {
+		return err
+	}
+	return t.Write(rows[1:])
+}
+
+func (t *table) view(read func(*bbolt.Tx, *bbolt.Bucket) error) error {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if t.db == nil {
+		return fs.ErrClosed
+	}
+	return guard(func() error {
+		return t.db.View(func(tx *bbolt.Tx) error { return read(tx, tx.Bucket([]byte(bucketName))) })
+	})
+}
+
+func (t *table) Destroy() error {
+	for _, path := range []string{t.redoPath, t.dataPath} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *table) Each(visit func(key, value []byte) error) error {
+	return t.view(func(_ *bbolt.Tx, bucket *bbolt.Bucket) error {
+		if bucket == nil {
+			return nil
+		}
+		return bucket.ForEach(func(key, value []byte) error {
+			// Walking the leaves does not use the keys in the branches; a lookup does.
+			if len(bucket.Get(key)) != len(value) {
+				return errors.New("db.data: a branch leads to the wrong leaf")
+			}
+			return visit(key, value)
+		})
+	})
+}
+
+func (t *table) Get(key []byte) (value []byte, err error) {
+	err = t.view(func(_ *bbolt.Tx, bucket *bbolt.Bucket) error {
+		if bucket != nil {
+			value = bytes.Clone(bucket.Get(key))
+		}
+		return nil
+	})
+	return value, err
+}
+
+func (t *table) Write(rows []paged.Row) error {
+	if t.failed {
+		if err := t.reopen(); err != nil {
+			return err
+		}
+	}
+	err := guard(func() error {
+		return t.db.Update(func(tx *bbolt.Tx) error {
+			// db.redo only saves work, and has a checksum, so it is neither synced nor required.
+			_ = os.WriteFile(t.redoPath, paged.AppendRows(nil, append([]paged.Row{{Key: redoKey(tx.ID())}}, rows...)), 0o640)
+			return update(tx, rows)
+		})
+	})
+	t.failed = err != nil
+	return err
+}
+
+func update(tx *bbolt.Tx, rows []paged.Row) error {
+	bucket, err := tx.CreateBucketIfNotExists([]byte(bucketName))
+	if err != nil {
+		return err
+	}
+	bucket.FillPercent = 0.9 // queues grow at their ends
+	for _, row := range rows {
+		if row.Value == nil {
+			err = bucket.Delete(row.Key)
+		} else {
+			err = bucket.Put(row.Key, row.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *table) Close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	db := t.db
+	if t.db = nil; db == nil {
+		return nil
+	}
+	return db.Close()
+}
