@@ -1,0 +1,67 @@
+version: "2"
+
+run:
+  build-tags: [interop, compare, torture]
+  allow-parallel-runners: true
+
+linters:
+  default: none
+  enable: [depguard, errcheck, errorlint, forbidigo, govet, ineffassign, misspell, nolintlint, staticcheck, unused]
+  exclusions:
+    paths: [node_modules]
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports run one way: cmd -> protocol -> core -> cursors -> storage.
+    depguard:
+      rules:
+        storage:
+          files: ["${base-path}/storage/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/cursors, desc: storage is the lowest layer}
+        records:
+          files: ["${base-path}/storage/**", "${base-path}/cursors/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/core, desc: "storage and cursors know records, not messages"}
+        below-protocol:
+          files: ["${base-path}/storage/**", "${base-path}/cursors/**", "${base-path}/core/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/protocol, desc: only cmd and protocol know sockets and frames}
+        config:
+          files: ["${base-path}/storage/**", "${base-path}/cursors/**", "${base-path}/core/**", "${base-path}/protocol/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/config, desc: cmd turns the configuration into each package's options}
+        leaves:
+          files: ["${base-path}/core/{auth,message,policy,selector}/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/core$, desc: a leaf package does not know the broker}
+            - {pkg: github.com/ferrymq/ferry/cursors, desc: a leaf package does no I/O}
+            - {pkg: github.com/ferrymq/ferry/storage, desc: a leaf package does no I/O}
+        stores:
+          files: ["${base-path}/{config,core,cursors,protocol}/**", "!$test"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/storage/, desc: only cmd picks a store}
+        stomp:
+          files: ["${base-path}/protocol/stomp/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/protocol/amqp, desc: front-ends meet only in the core}
+        amqp:
+          files: ["${base-path}/protocol/amqp/**"]
+          deny:
+            - {pkg: github.com/ferrymq/ferry/protocol/stomp, desc: front-ends meet only in the core}
+        interop:
+          files: ["${base-path}/interop-tests/**"]
+          list-mode: lax
+          allow: [github.com/ferrymq/ferry/interop-tests, github.com/ferrymq/ferry/protocol/bench]
+          deny:
+            - {pkg: github.com/ferrymq/ferry, desc: these tests drive the binary from outside}
+
+formatters:
+  enable: [goimports]
+  exclusions:
+    paths: [node_modules]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,73 @@
+# build and test need only Go and make. .ci/install installs what the rest need.
+
+VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.1.0-dev)
+FUZZTIME ?= 10s
+# Further flags for go test, as in: make interop TESTFLAGS='-v -run Client'
+TESTFLAGS ?=
+
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+TAGS     = interop,compare,torture
+CONSOLE  = protocol/admin/console
+CLIENTS  = interop-tests/clients
+
+# Tools are built into bin/, so that their dependencies stay out of go.mod.
+LINT_VERSION = v2.15.0
+NFPM_VERSION = v2.48.0
+LINT = bin/golangci-lint-$(LINT_VERSION)/golangci-lint
+NFPM = bin/nfpm-$(NFPM_VERSION)/nfpm
+NODE_MODULES = $(CLIENTS)/node_modules/.package-lock.json
+
+.PHONY: build test race lint types fmt fuzz bench interop dist check tools clean help
+
+build: ## Build ./ferry
+	go build -ldflags '-X main.version=$(VERSION)' -o ferry ./cmd/ferry
+
+test: ## Run the tests that need only Go
+	go test $(TESTFLAGS) ./...
+
+race: ## Run them under the race detector
+	go test -race $(TESTFLAGS) ./...
+
+lint: $(LINT) ## Run the linters, which also enforce the direction of imports
+	$(LINT) run
+
+types: $(NODE_MODULES) ## Run go vet, and check the types of the JavaScript
+	go vet -tags $(TAGS) ./...
+	for project in $(wildcard $(CONSOLE)/tsconfig.json $(CLIENTS)/tsconfig.json); do \
+		$(CLIENTS)/node_modules/.bin/tsc --checkJs --noEmit --project $$project || exit; \
+	done
+
+fmt: $(LINT) ## Format the Go code
+	$(LINT) fmt
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*\.go:func (Fuzz[A-Za-z0-9_]*).*| \1|' | \
+	while read -r package target; do \
+		echo "$$package $$target"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$$package" || exit; \
+	done
+
+bench: ## Run the Go benchmarks
+	go test -p 1 -run '^$$' -bench . -benchmem $(TESTFLAGS) ./...
+
+interop: $(NODE_MODULES) ## Test the binary against real clients, databases and brokers
+	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/...
+
+check: test lint types interop ## All of the above that CI requires
+
+tools: $(LINT) $(NFPM) $(NODE_MODULES) ## Fetch and build the tools ahead of their use
+
+clean: ## Remove what make has built
+	rm -rf ferry bin dist $(CLIENTS)/node_modules
+
+help: ## List the targets
+	@sed -nE 's/^([a-z]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 10
+
+$(LINT):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(NFPM):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+$(NODE_MODULES): $(CLIENTS)/package-lock.json
+	npm ci --prefix $(CLIENTS) --ignore-scripts
