@@ -49,6 +49,7 @@ func newRootCommand() *cobra.Command {
 		newStoreCommand(),
 		newVersionCommand(),
 	)
+	root.AddCommand(operatorCommands()...)
 	return root
 }
 

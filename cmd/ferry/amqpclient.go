@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/Azure/go-amqp"
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/protocol/admin"
+)
+
+const defaultAMQPURL = "amqp://127.0.0.1:5672"
+
+func addAMQPFlags(cmd *cobra.Command) *apiClient {
+	c := addLoginFlags(cmd)
+	cmd.Flags().StringVar(&c.url, "url", "", "the broker's amqp:// or amqps:// address, or its HTTP address to ask for that "+
+		"(default $FERRY_AMQP_URL, $FERRY_URL, or "+defaultAMQPURL+")")
+	cmd.ValidArgsFunction = c.completeDestinations(1)
+	return c
+}
+
+// amqpURL returns the address to dial, asking the API if it is given that.
+func (c *apiClient) amqpURL(ctx context.Context) (*url.URL, error) {
+	text, scheme := cmp.Or(c.url, os.Getenv("FERRY_AMQP_URL")), "amqp"
+	if api := os.Getenv("FERRY_URL"); text == "" && api != "" {
+		text, scheme = api, "http"
+	}
+	u, err := parseBrokerURL(cmp.Or(text, defaultAMQPURL), scheme)
+	if err != nil || !strings.HasPrefix(u.Scheme, "http") {
+		return u, err
+	}
+	var status admin.Status
+	if err := c.get(ctx, "/status", &status); err != nil {
+		return nil, err
+	}
+	var found *url.URL
+	for _, l := range status.Listeners {
+		host, port, err := net.SplitHostPort(l.Address)
+		if err != nil || l.Protocol == "stomp" || l.WebSocket || found != nil && !l.TLS {
+			continue
+		}
+		// The name by which the API was reached is the one that a certificate has.
+		if ip := net.ParseIP(host); ip.IsUnspecified() || ip.IsLoopback() || l.TLS {
+			host = u.Hostname()
+		}
+		found = &url.URL{Scheme: "amqp" + onlyIf(l.TLS, "s"), User: u.User, Host: net.JoinHostPort(host, port)}
+		if l.TLS == (u.Scheme == "https") {
+			break
+		}
+	}
+	if found == nil {
+		return nil, fmt.Errorf("the broker at %s has no AMQP listener, which this command needs", c.origin())
+	}
+	return found, nil
+}
+
+// dialAMQP opens a session. The caller closes the connection.
+func (c *apiClient) dialAMQP(ctx context.Context) (*amqp.Conn, *amqp.Session, error) {
+	u, err := c.amqpURL(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	options := &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()}
+	if user, password := c.login(u); user != "" {
+		options.SASLType = amqp.SASLTypePlain(user, password)
+	}
+	if options.TLSConfig, err = c.tlsConfig(); err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	address := u.Scheme + "://" + u.Host
+	conn, err := amqp.Dial(ctx, address, options)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot connect to the broker at %s (--url chooses another): %w", address, inPlainWords(err))
+	}
+	session, err := conn.NewSession(ctx, nil)
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, fmt.Errorf("begin a session with %s: %w", address, inPlainWords(err))
+	}
+	return conn, session, nil
+}
+
+// inPlainWords reduces one of go-amqp's errors to what the broker said.
+func inPlainWords(err error) error {
+	if remote, ok := errors.AsType[*amqp.Error](err); ok && remote != nil {
+		return errors.New(inert(cmp.Or(remote.Description, string(remote.Condition))))
+	}
+	if errors.Is(err, context.Canceled) {
+		return errInterrupted
+	}
+	return errors.New(inert(err.Error()))
+}

@@ -1,0 +1,191 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+const byteOrderMark = "\uFEFF"
+
+// inert spells out whatever in a client's text could act on a terminal or
+// break a line: control characters, direction marks and bytes that are not UTF-8.
+func inert(text string) string {
+	var out strings.Builder
+	for text != "" {
+		r, width := utf8.DecodeRuneInString(text)
+		if char := text[:width]; unicode.IsGraphic(r) && utf8.ValidString(char) {
+			out.WriteString(char)
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(char), `"`))
+		}
+		text = text[width:]
+	}
+	return out.String()
+}
+
+// inertLines is inert for text that keeps its lines, all but the first indented.
+func inertLines(text, indent string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = inert(strings.ReplaceAll(line, "\t", "    "))
+	}
+	return strings.Join(lines, "\n"+indent)
+}
+
+// printer writes a command's output. Text that it is given as an argument is
+// made inert, and the first failure is kept for flush.
+type printer struct {
+	out *bufio.Writer
+	err error
+}
+
+func newPrinter(w io.Writer) *printer { return &printer{out: bufio.NewWriter(w)} }
+
+func (p *printer) raw(text string) {
+	_, _ = p.out.WriteString(text) // bufio keeps the error
+}
+
+func (p *printer) linef(format string, args ...any) {
+	p.raw(inert(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// table aligns rows of cells.
+func (p *printer) table(rows [][]string) {
+	aligned := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = inert(cell)
+		}
+		_, _ = io.WriteString(aligned, strings.TrimRight(strings.Join(cells, "\t"), "\t")+"\n")
+	}
+	p.err = errors.Join(p.err, aligned.Flush())
+}
+
+// json writes a value as JSON with nothing in it that acts on a terminal. An
+// empty indent keeps it on one line.
+func (p *printer) json(value any, indent string) {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	p.err = errors.Join(p.err, encoder.Encode(value))
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			_, _ = p.out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			p.raw(fmt.Sprintf(`\u%04x`, unit))
+		}
+	}
+}
+
+func (p *printer) flush() error { return errors.Join(p.err, p.out.Flush()) }
+
+// show prints a command's result: value for --json, and otherwise what words writes.
+func (c *apiClient) show(cmd *cobra.Command, value any, words func(*printer)) error {
+	p := newPrinter(cmd.OutOrStdout())
+	if c.json {
+		p.json(value, "  ")
+	} else {
+		words(p)
+	}
+	return p.flush()
+}
+
+// remarkf tells the operator something that is no part of a command's output.
+func remarkf(cmd *cobra.Command, format string, args ...any) {
+	_, _ = fmt.Fprintln(cmd.ErrOrStderr(), inert(fmt.Sprintf(format, args...)))
+}
+
+// terminalOf returns the descriptor of a stream that is a terminal.
+func terminalOf(stream any) (fd int, ok bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// confirm asks a question, and returns an error unless the answer is yes.
+func confirm(cmd *cobra.Command, question string) error {
+	_, _ = fmt.Fprint(cmd.ErrOrStderr(), inert(question), " [y/N] ")
+	answer, err := untilInterrupted(cmd.Context(), func() (string, error) {
+		return bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+	})
+	if _, typed := terminalOf(cmd.InOrStdin()); !typed || err != nil {
+		remarkf(cmd, "")
+	}
+	switch strings.ToLower(strings.TrimSpace(strings.TrimPrefix(answer, byteOrderMark))) {
+	case "y", "yes":
+		return nil
+	default:
+		return errors.New("not confirmed, so nothing was changed (--yes skips the question)")
+	}
+}
+
+// untilInterrupted waits for a read that cannot be cancelled. If ctx ends first
+// the read is left behind, for the process is about to exit.
+func untilInterrupted[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var value T
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		value, err = read()
+	}()
+	select {
+	case <-done:
+		return value, err
+	case <-ctx.Done():
+		return *new(T), errInterrupted
+	}
+}
+
+func digits[N int | int64](n N) string { return humanize.Comma(int64(n)) }
+
+func quantity[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return digits(n) + " " + noun
+}
+
+func byteSize[N int | int64](n N) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// ageOf says roughly how long ago t was, or "-" for the zero time.
+func ageOf(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return roughly(time.Since(t))
+}
+
+func roughly(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d >= 2*day:
+		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
+	case d >= time.Hour:
+		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
+	default:
+		return d.Round(time.Second).String()
+	}
+}
