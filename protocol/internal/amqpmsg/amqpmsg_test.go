@@ -160,9 +160,9 @@ func TestIDsBothWays(t *testing.T) {
 		"AMQP_STRING:AMQP_STRING:":  wire.String("AMQP_STRING:"),
 	} {
 		equal(t, "spelled", string(appendID(nil, id)), text)
-		equal(t, "parsed", parseID(text), id)
+		equal(t, "parsed", ParseID(text), id)
 	}
-	equal(t, "a look-alike", parseID("AMQP_ULONG:many"), wire.String("AMQP_ULONG:many"))
+	equal(t, "a look-alike", ParseID("AMQP_ULONG:many"), wire.String("AMQP_ULONG:many"))
 }
 
 func TestPropertiesBothWays(t *testing.T) {
@@ -197,7 +197,7 @@ func TestPropertiesBothWays(t *testing.T) {
 		got, _ := decode(t, section(wire.CodeApplicationProperties, wire.Map(wire.String("p"), c.amqp))).Property("p")
 		equal(t, "from AMQP", got, c.jms)
 		if c.exact {
-			equal(t, "to AMQP", string(appendValue(nil, c.jms)), string(c.amqp.Append(nil)))
+			equal(t, "to AMQP", string(AppendValue(nil, c.jms)), string(c.amqp.Append(nil)))
 		}
 	}
 }

@@ -73,7 +73,7 @@ func appendAnnotated(dst []byte, e *message.Envelope) (head, tail []byte) {
 	out, mark := amqpwire.BeginMap(amqpwire.AppendDescriptor(dst, amqpwire.CodeMessageAnnotations))
 	entries := 0
 	for name, value := range added(e) {
-		out = appendValue(amqpwire.AppendText(out, amqpwire.TypeSymbol, addedPrefix+name), value)
+		out = AppendValue(amqpwire.AppendText(out, amqpwire.TypeSymbol, addedPrefix+name), value)
 		entries++
 	}
 	if entries == 0 {
@@ -135,7 +135,7 @@ func (enc *Encoder) properties(e *message.Envelope) amqpwire.Properties {
 		seen |= 1 << field
 		switch field {
 		case message.CorrelationID:
-			p.CorrelationID = parseID(value)
+			p.CorrelationID = ParseID(value)
 		case message.ReplyTo:
 			p.ReplyTo = valid(value)
 		case message.Type:
@@ -157,13 +157,13 @@ func appendApplicationProperties(dst []byte, e *message.Envelope) []byte {
 	entries := 0
 	if e.Note != nil {
 		for name, value := range added(e) {
-			out = appendValue(amqpwire.AppendText(out, amqpwire.TypeString, name), value)
+			out = AppendValue(amqpwire.AppendText(out, amqpwire.TypeString, name), value)
 			entries++
 		}
 	}
 	for name, value := range e.Message.Properties() {
 		if e.Note == nil || !isHidden(e, name) {
-			out = appendValue(amqpwire.AppendText(out, amqpwire.TypeString, valid(name)), value)
+			out = AppendValue(amqpwire.AppendText(out, amqpwire.TypeString, valid(name)), value)
 			entries++
 		}
 	}
@@ -179,7 +179,8 @@ func isHidden(e *message.Envelope, name string) bool {
 	return e.Note.JobID != "" && strings.HasPrefix(name, message.ScheduledPrefix) || isAdded(e, name)
 }
 
-func appendValue(dst []byte, v message.Value) []byte {
+// AppendValue appends a property as the AMQP type of the same name.
+func AppendValue(dst []byte, v message.Value) []byte {
 	switch v.Type {
 	case message.Bool:
 		return amqpwire.AppendBool(dst, v.Bool())

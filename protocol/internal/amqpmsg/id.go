@@ -60,8 +60,8 @@ func cutIDPrefix(text string) (prefix, rest string) {
 	return "", text
 }
 
-// parseID reverses appendID. Text that only looks like a spelling stays a string.
-func parseID(text string) amqpwire.Value {
+// ParseID reads an id as message.CorrelationID spells it. Text that only looks like a spelling stays a string.
+func ParseID(text string) amqpwire.Value {
 	switch prefix, rest := cutIDPrefix(text); prefix {
 	case uuidPrefix:
 		if id, err := uuid.Parse(rest); err == nil {

@@ -40,12 +40,12 @@ type composite struct {
 
 func (c *composite) beginWrite(dst []byte, code Code) {
 	c.code, c.writing = code, true
-	c.out, c.mark = beginCompound(AppendDescriptor(dst, code), fmtList8)
+	c.out, c.mark = BeginList(AppendDescriptor(dst, code))
 	c.keptEnd = len(c.out)
 }
 
 // endWrite leaves out the trailing nulls.
-func (c *composite) endWrite() []byte { return endCompound(c.out[:c.keptEnd], c.mark, c.kept) }
+func (c *composite) endWrite() []byte { return EndList(c.out[:c.keptEnd], c.mark, c.kept) }
 
 func (c *composite) put(out []byte) {
 	c.count++

@@ -117,6 +117,12 @@ func BeginMap(dst []byte) (out []byte, mark int) { return beginCompound(dst, fmt
 // EndMap completes a map of that many entries.
 func EndMap(dst []byte, mark, entries int) []byte { return endCompound(dst, mark, 2*entries) }
 
+// BeginList starts a list. Append each item, then pass mark to EndList.
+func BeginList(dst []byte) (out []byte, mark int) { return beginCompound(dst, fmtList8) }
+
+// EndList completes a list of that many items.
+func EndList(dst []byte, mark, items int) []byte { return endCompound(dst, mark, items) }
+
 func beginCompound(dst []byte, format byte) (out []byte, mark int) {
 	return append(dst, format, 0, 0), len(dst)
 }

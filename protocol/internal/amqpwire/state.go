@@ -15,9 +15,6 @@ type State struct {
 	DeliveryFailed, UndeliverableHere bool
 }
 
-// IsOutcome reports whether the state is a terminal one.
-func (s *State) IsOutcome() bool { return s.Code != 0 && s.Code != CodeReceived }
-
 func (s *State) fields(c *composite) {
 	switch c.code {
 	case CodeAccepted, CodeReleased:
