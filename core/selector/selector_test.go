@@ -1,0 +1,338 @@
+package selector
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/core/message"
+)
+
+// order is a message with text headers, as from STOMP, and typed ones, as from AMQP.
+func order() *message.Envelope {
+	var b message.Builder
+	b.Reset()
+	b.Priority, b.Timestamp, b.Expires = 7, 1000, 5000
+	b.SetPersistent(true)
+	b.SetField(message.Type, "order")
+	b.SetField(message.CorrelationID, "42")
+	b.SetField(message.GroupID, "g")
+	b.SetField(message.ReplyTo, "queue://replies")
+	for _, header := range strings.Split("city=Oslo;who=O'Neil;rate=5%;empty=;pris_æ=blå;n=10;nine=9;padded= 010 ;"+
+		"price=2.50;big=9000000000;huge=1e999;wide=99999999999999999999;flag=TRUE;word=ten;nan=NaN;hex=0x10", ";") {
+		name, text, _ := strings.Cut(header, "=")
+		b.AddProperty(name, message.StringValue(text))
+	}
+	b.AddProperty("int", message.IntValue(message.Int, 10))
+	b.AddProperty("byte", message.IntValue(message.Byte, -3))
+	b.AddProperty("max", message.IntValue(message.Long, math.MaxInt64))
+	b.AddProperty("min", message.IntValue(message.Long, math.MinInt64))
+	b.AddProperty("odd", message.IntValue(message.Long, 1<<53+1))
+	b.AddProperty("double", message.FloatValue(message.Double, 2.5))
+	b.AddProperty("notANumber", message.FloatValue(message.Double, math.NaN()))
+	b.AddProperty("yes", message.BoolValue(true))
+	b.AddProperty("no", message.BoolValue(false))
+	b.AddProperty("nothing", message.Value{})
+	b.AddProperty("bytes", message.BinaryValue([]byte("Oslo")))
+	m := b.Build([]byte("body"))
+	m.SetOrigin(1, 2)
+	return &message.Envelope{Message: m, Destination: message.Destination{Name: "orders"}}
+}
+
+// truths gives each selector's value for order().
+var truths = []struct {
+	name             string
+	yes, no, unknown []string
+}{
+	{
+		name: "strings",
+		yes: []string{"city = 'Oslo'", "'Oslo' = city", "city <> 'Rome'", "who = 'O''Neil'", "empty = ''", "pris_æ = 'blå'",
+			"city IN ('Rome', 'Oslo')", "city not in ('Rome')", "'a' = 'a'", "n < nine", "city = city"},
+		no: []string{"city = 'oslo'", "city IN ('Os')", "city = who", "price = '2.5'"},
+	},
+	{
+		name: "LIKE",
+		yes: []string{"city LIKE 'O%'", "city LIKE '_sl_'", "city NOT LIKE '%x%'", "rate LIKE '5!%' ESCAPE '!'", "empty LIKE '%'",
+			"pris_æ LIKE 'bl_'", "city LIKE 'Osl%' ESCAPE 's'", "rate LIKE '5%%' ESCAPE '%'"},
+		no: []string{"city LIKE 'sl'", "city LIKE 'O.lo'", "city LIKE 'Oslo_'", "city LIKE 'O!%' ESCAPE '!'", "city LIKE 'Osl%lo'"},
+	},
+	{
+		name:    "REGEX searches",
+		yes:     []string{"REGEX('sl', city)", "regex('^[A-Z][a-z]+$', city)"},
+		no:      []string{"REGEX('^sl', city)", "REGEX('10', int)"},
+		unknown: []string{"REGEX('x', gone)"},
+	},
+	{
+		name: "text converts to what it meets",
+		yes: []string{"n = 10", "n = '10'", "n > 9", "9 < n", "n >= 10.0", "n > -1", "padded = 10", "n = int", "price = double",
+			"n BETWEEN 10 AND 11", "n NOT BETWEEN 1 AND 9", "price > 2", "big > 5", "wide > max", "flag = TRUE", "yes = flag", "word <> 0"},
+		no: []string{"n < 9", "n <> 10", "flag = FALSE", "word > 0", "word = 0", "word = FALSE", "word NOT BETWEEN 1 AND 2",
+			"empty = 0", "nan <> nan", "nan > 0", "hex = 16", "huge > 0", "flag", "flag > 0"},
+	},
+	{
+		name: "typed properties keep their types",
+		yes: []string{"int = 10", "int = 10.0", "byte < 0", "double = 2.5", "int > double", "yes", "NOT no", "yes = TRUE", "yes <> no",
+			"nothing IS NULL", "bytes IS NOT NULL", "notANumber <> notANumber"},
+		no: []string{"int = '10'", "int IN ('10')", "int LIKE '1%'", "yes = 'true'", "yes = 1", "no", "int", "bytes = 'Oslo'",
+			"bytes = bytes", "notANumber < 1", "notANumber >= 1"},
+	},
+	{
+		name: "literals",
+		yes: []string{"int = 10L", "int = 0xA", "int = 0XaL", "int = 012", "int = 1E1", "int = 10.", "double = .25e+1", "double = 25E-1",
+			"double = 2.5f", "double = 02.5", "0 = 0L", "min = -9223372036854775808", "max = 9223372036854775807", "TRUE"},
+		no: []string{"FALSE"},
+	},
+	{
+		name: "large integers stay exact",
+		yes: []string{"odd > 9007199254740992", "odd > 9007199254740992.0", "9007199254740992.0 < odd", "odd - 1 = 9007199254740992",
+			"max < 9223372036854775808", "max - 1 < max", "max + 1 > max", "max * max > max", "-min > max", "min % -1 = 0"},
+	},
+	{
+		name: "arithmetic",
+		yes: []string{"n = 2 * (3 + 2)", "n * 2 = 20", "n + 1 = 11", "n + nine = 19", "1 + 2 * 3 = 7", "10 - 3 - 2 = 5", "7 / 2 = 3.5",
+			"n % 4 = 2", "price % 1 = 0.5", "-n = -10", "n--1 = 11", "+n = 10", "n-nine = 1"},
+		unknown: []string{"word * 2 = 10", "gone + 1 = 1", "yes + 1 = 2", "n / 0 > 1", "n % 0 = 0"},
+	},
+	{
+		name: "a missing header is unknown",
+		yes:  []string{"gone IS NULL", "n IS NOT NULL", "gone = 'x' OR n = 10"},
+		no:   []string{"gone = 'x' AND n = 2", "n IS NULL"},
+		unknown: []string{"gone", "CITY = 'Oslo'", "gone <> 'x'", "gone > 1", "n = gone", "gone = gone", "gone NOT IN ('x')", "gone NOT LIKE 'x'",
+			"gone BETWEEN 1 AND 2", "gone = 'x' AND n = 10", "gone = 'x' OR n = 2", "nothing = 1"},
+	},
+	{
+		name: "precedence",
+		yes:  []string{"n = 10 OR n = 1 AND n = 2", "NOT (n = 9) and yes", "NOT city = 'Rome'", "NOT NOT yes", "(n > 1) = TRUE"},
+		no:   []string{"(n = 10 OR n = 1) AND n = 2", "NOT (n = 9 OR yes)", "NOT no AND no"},
+	},
+	{
+		name: "blanks and comments",
+		yes:  []string{"\tn=10\r\n", "n /* ten */ = 10", "n = 10 -- ten\n AND yes"},
+	},
+	{
+		name: "standard headers",
+		yes: []string{"JMSType = 'order'", "JMSCorrelationID = '42'", "JMSCorrelationID = 42", "JMSPriority / 2 = 3.5", "JMSTimestamp = 1000",
+			"JMSExpiration = 5000", "JMSDeliveryMode = 'PERSISTENT'", "JMSMessageID = 'ID-1-2'", "JMSDestination = 'queue://orders'",
+			"JMSReplyTo = 'queue://replies'", "JMSXGroupID = 'g'", "JMSXGroupSeq = 0", "JMSXDeliveryCount = 1", "NOT JMSRedelivered"},
+		unknown: []string{"type = 'order'", "priority = 7", "jmstype = 'order'"},
+	},
+}
+
+func parse(t testing.TB, text string) *Selector {
+	t.Helper()
+	s, err := Parse(text)
+	if err != nil {
+		t.Fatalf("%.80s: %v", text, err)
+	}
+	return s
+}
+
+func TestTruthValues(t *testing.T) {
+	e := order()
+	for _, c := range truths {
+		t.Run(c.name, func(t *testing.T) {
+			check := func(texts []string, want, wantNegated bool) {
+				for _, text := range texts {
+					got, negated := parse(t, text).Matches(e), parse(t, "NOT ("+text+")").Matches(e)
+					if got != want || negated != wantNegated {
+						t.Errorf("%s is %t and its NOT is %t, want %t and %t", text, got, negated, want, wantNegated)
+					}
+				}
+			}
+			check(c.yes, true, false)
+			check(c.no, false, true)
+			check(c.unknown, false, false)
+		})
+	}
+}
+
+func TestMatchesDoesNotAllocate(t *testing.T) {
+	e := order()
+	e.Note = &message.Note{Cause: "expired"}
+	for _, c := range truths {
+		for _, texts := range [][]string{c.yes, c.no, c.unknown} {
+			for _, text := range texts {
+				if raceEnabled && (strings.Contains(strings.ToUpper(text), "REGEX") || strings.Contains(text, "JMS")) {
+					continue // the race detector empties pools at random
+				}
+				s := parse(t, text)
+				if n := testing.AllocsPerRun(20, func() { s.Matches(e) }); n > 0 {
+					t.Errorf("%s allocates %v times", text, n)
+				}
+			}
+		}
+	}
+}
+
+func TestHeadersFollowTheDelivery(t *testing.T) {
+	var b message.Builder
+	b.Reset()
+	b.SetField(message.SenderID, "ID:mine")
+	b.SetField(message.GroupSeq, "3")
+	e := &message.Envelope{
+		Message: b.Build(), Deliveries: 2, Destination: message.Destination{Name: "ActiveMQ.DLQ"},
+		Note: &message.Note{Origin: message.Destination{Kind: message.Topic, Name: "news"}, Cause: "expired", Persistent: true},
+	}
+	for _, text := range []string{
+		"JMSRedelivered", "JMSXDeliveryCount = 3", "JMSXGroupSeq = 3", "JMSType IS NULL", "JMSDestination = 'topic://news'",
+		"JMSDeliveryMode = 'PERSISTENT'", "dlqDeliveryFailureCause LIKE 'exp%'",
+		"JMSMessageID = 'ID:mine'", "JMSMessageID IN ('ID-0-0')", "JMSMessageID <> 'ID:other'", "NOT (JMSMessageID <> 'ID-0-0')",
+		storedPrefix + "JMSPriority = 4",
+	} {
+		if !parse(t, text).Matches(e) {
+			t.Errorf("%s does not match", text)
+		}
+	}
+}
+
+var refusals = []struct{ text, want string }{
+	{" ", "character 1: it is empty"},
+	{"a =", "character 4: expected a header or a value, found the end"},
+	{"æ = = 1", `character 5: expected a header or a value, found "="`},
+	{"a == 1", "write = instead"},
+	{"a != 1", "write <> instead"},
+	{"a && b", "write AND or OR"},
+	{"a = 'open", "character 5: the string is not closed"},
+	{"a /* b", "the comment is not closed"},
+	{`a = "x"`, "single quotes"},
+	{"a.b = 1", "has a dot"},
+	{"a = \x1b", `unexpected '\x1b'`},
+	{"(a = 1", "expected ), found the end"},
+	{"a = 1)", "expected AND, OR or the end"},
+	{"a = 1 b = 2", "expected AND, OR or the end"},
+	{"a = NULL", "IS NULL"},
+	{"a IS 5", "expected NULL"},
+	{"a NOT 5", "expected BETWEEN, IN or LIKE"},
+	{"a LIKE 5", "expected a string"},
+	{"a LIKE 'x' ESCAPE 'ab'", "ESCAPE takes one character"},
+	{"a IN ()", "expected a string"},
+	{"a IN (5)", "expected a string"},
+	{"a BETWEEN 1", "expected AND"},
+	{"a > 'text'", "expected a number, found a string"},
+	{"a + TRUE = 1", "expected a number, found a condition"},
+	{"1 = 'a'", "a number cannot be compared with a string"},
+	{"my-h = 'a'", "a number cannot be compared with a string"},
+	{"a + 1", "expected a condition, found a number"},
+	{"a AND 'b'", "expected a condition, found a string"},
+	{"NOT n > 1", "put brackets"},
+	{"a = 09", "not a valid number"},
+	{"a = 1.5L", "not a valid number"},
+	{"a = 1e999", "not a valid number"},
+	{"a = 0x", "expected AND, OR or the end"},
+	{"xpath '/a'", "XPATH is not offered"},
+	{"SPLIT(a, ',')", `"SPLIT" is not offered`},
+	{"REGEX('(', a)", "missing closing )"},
+	{"REGEX('(abc){1000}', a)", "more than 2000 steps"},
+	{"a LIKE '%" + strings.Repeat("_", maxSearchedRun+1) + "%'", "at most 128 characters"},
+	{strings.Repeat("(", 60000), "nested more than 200 deep"},
+	{strings.Repeat("NOT ", 201) + "a", "nested more than 200 deep"},
+	{strings.Repeat("- ", 201) + "a = 1", "nested more than 200 deep"},
+	{strings.Repeat("a+", 201) + "a = 1", "nested more than 200 deep"},
+	{strings.Repeat("REGEX('',", 300), "nested more than 200 deep"},
+	{strings.Repeat(" ", maxTextBytes) + "a", "the limit is 65536"},
+}
+
+func TestRefusalsSayWhereAndWhy(t *testing.T) {
+	for _, c := range refusals {
+		if _, err := Parse(c.text); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%.40q: got %v, want %q", c.text, err, c.want)
+		}
+	}
+}
+
+func TestLongListsAreNotDeep(t *testing.T) {
+	for _, text := range []string{
+		strings.Repeat("(n + 1 = 1) OR ", 4000) + "yes",
+		"city IN (" + strings.Repeat("'x', ", 10000) + "'Oslo')",
+	} {
+		if !parse(t, text).Matches(order()) {
+			t.Errorf("%.40s does not match", text)
+		}
+	}
+}
+
+func TestEquality(t *testing.T) {
+	for text, want := range map[string]string{
+		"city = 'Oslo'": "city=Oslo",
+		"'' = city":     "city=",
+		"n > 1 AND (JMSType = 'a' AND who = 'b')": "who=b",
+		"JMSXUserID = 'a'":                        "",
+		"n = 10":                                  "",
+		"city <> 'Oslo'":                          "",
+		"NOT (city = 'Oslo')":                     "",
+		"city = 'Oslo' OR n = 1":                  "",
+	} {
+		got := ""
+		if name, value, ok := parse(t, text).Equality(); ok {
+			got = name + "=" + value
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestNilSelectorMatchesEverything(t *testing.T) {
+	var s *Selector
+	if _, _, ok := s.Equality(); ok || !s.Matches(order()) || s.String() != "" {
+		t.Error("the nil Selector is not neutral")
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, c := range truths {
+		for _, text := range c.yes {
+			f.Add(text)
+		}
+	}
+	for _, c := range refusals {
+		f.Add(c.text[:min(len(c.text), 100)])
+	}
+	e := order()
+	f.Fuzz(func(t *testing.T, text string) {
+		s, err := Parse(text)
+		if err != nil {
+			return
+		}
+		if s.String() != text {
+			t.Fatalf("String is %q", s)
+		}
+		if !s.Matches(e) {
+			return
+		}
+		if opposite, err := Parse("NOT (" + text + ")"); err == nil && opposite.Matches(e) {
+			t.Fatal("both the selector and its NOT match")
+		}
+		if name, want, ok := s.Equality(); ok {
+			if got, _ := e.Property(name); got.String() != want {
+				t.Fatalf("matches with %s = %q, though Equality gives %q", name, got, want)
+			}
+		}
+	})
+}
+
+func BenchmarkMatches(b *testing.B) {
+	e := order()
+	for _, c := range []struct{ name, text string }{
+		{"equality", "city = 'Oslo'"},
+		{"conversion", "price > 2"},
+		{"like", "city LIKE '%s_o%'"},
+		{"id", "JMSMessageID = 'ID-1-2'"},
+		{"mixed", "JMSType = 'order' AND city IN ('Rome', 'Oslo') AND n * 2 BETWEEN 10 AND 30"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			s := parse(b, c.text)
+			b.ReportAllocs()
+			for b.Loop() {
+				s.Matches(e)
+			}
+		})
+	}
+}
+
+func BenchmarkParse(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		parse(b, "JMSType = 'order' AND city IN ('Rome', 'Oslo') AND n * 2 BETWEEN 10 AND 30")
+	}
+}
