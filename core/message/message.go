@@ -108,7 +108,7 @@ func Parse(data []byte) (Message, error) {
 		return nil, fmt.Errorf("message has format %d, and this release reads %d", data[0], version)
 	}
 	m := Message(data)
-	if m.Priority() > MaxPriority || m.payloadAt() > len(m) || !m.sectionsAreWhole() {
+	if m.Priority() > MaxPriority || m.BodyKind() > StructuredBody || m.payloadAt() > len(m) || !m.sectionsAreWhole() {
 		return nil, errors.New("message is malformed")
 	}
 	return m, nil

@@ -95,7 +95,7 @@ func appendProperty(dst []byte, name string, v Value) []byte {
 
 func cutProperty(data []byte) (name string, v Value, rest []byte, ok bool) {
 	rawName, rest, ok := cut(data)
-	if !ok || len(rest) == 0 {
+	if !ok || len(rest) == 0 || ValueType(rest[0]) > Binary {
 		return "", Value{}, nil, false
 	}
 	v.Type = ValueType(rest[0])
