@@ -25,6 +25,9 @@ func Match(pattern, name string) bool {
 
 // Covers reports whether wide matches every name that narrow matches.
 func Covers(wide, narrow string) bool {
+	if narrow == ">" || strings.HasPrefix(narrow, ">.") {
+		narrow = "*.>" // every name has a first segment
+	}
 	return compare(wide, narrow, true)
 }
 
