@@ -46,6 +46,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newPasswdCommand(),
 		newStoreCommand(),
 		newVersionCommand(),
 	)
