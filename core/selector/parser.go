@@ -297,12 +297,16 @@ func (p *parser) call(name token) node {
 }
 
 func (p *parser) regexp(source token) *regexp.Regexp {
-	tree, err := syntax.Parse(source.text, syntax.Perl)
-	if err != nil {
-		p.fail(source.at, "%.200q", err.Error())
-		return nil
+	size := len(source.text)
+	if size <= maxRegexpSteps {
+		tree, err := syntax.Parse(source.text, syntax.Perl)
+		if err != nil {
+			p.fail(source.at, "%.200q", err.Error())
+			return nil
+		}
+		size = max(size, steps(tree))
 	}
-	if p.regexpSteps += steps(tree); p.regexpSteps > maxRegexpSteps {
+	if p.regexpSteps += size; p.regexpSteps > maxRegexpSteps {
 		p.fail(source.at, "its regular expressions have more than %d steps", maxRegexpSteps)
 		return nil
 	}

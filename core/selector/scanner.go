@@ -35,10 +35,11 @@ func (t token) String() string {
 // scanner reads one token ahead. After the first error it yields only
 // endToken, so the parser needs no error paths of its own.
 type scanner struct {
-	text  string
-	at    int
-	token token
-	err   error
+	text        string
+	lastLineEnd int
+	at          int
+	token       token
+	err         error
 }
 
 func (s *scanner) fail(at int, format string, args ...any) {
@@ -82,7 +83,7 @@ func (s *scanner) skipBlanks() {
 		rest := strings.TrimLeftFunc(s.text[s.at:], unicode.IsSpace)
 		s.at = len(s.text) - len(rest)
 		switch {
-		case strings.HasPrefix(rest, "--") && strings.ContainsAny(rest, "\r\n"):
+		case strings.HasPrefix(rest, "--") && s.at < s.lastLineEnd:
 			s.at += strings.IndexAny(rest, "\r\n")
 		case strings.HasPrefix(rest, "/*"):
 			comment, _, closed := strings.Cut(rest[2:], "*/")

@@ -38,7 +38,7 @@ func Parse(text string) (*Selector, error) {
 	if len(text) > maxTextBytes {
 		return nil, fmt.Errorf("selector is %d bytes long, and the limit is %d", len(text), maxTextBytes)
 	}
-	p := parser{scanner: scanner{text: text}}
+	p := parser{scanner: scanner{text: text, lastLineEnd: strings.LastIndexAny(text, "\r\n")}}
 	if strings.HasPrefix(text, storedPrefix) {
 		p.at = len(storedPrefix)
 	}

@@ -222,6 +222,7 @@ var refusals = []struct{ text, want string }{
 	{"xpath '/a'", "XPATH is not offered"},
 	{"SPLIT(a, ',')", `"SPLIT" is not offered`},
 	{"REGEX('(', a)", "missing closing )"},
+	{"REGEX('[" + strings.Repeat(`\pL`, 700) + "]', a)", "more than 2000 steps"},
 	{"REGEX('(abc){1000}', a)", "more than 2000 steps"},
 	{"a LIKE '%" + strings.Repeat("_", maxSearchedRun+1) + "%'", "at most 128 characters"},
 	{strings.Repeat("(", 60000), "nested more than 200 deep"},
