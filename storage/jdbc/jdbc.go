@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/storage/internal/folder"
 	"github.com/ferrymq/ferry/storage/internal/inbox"
 	"github.com/ferrymq/ferry/storage/internal/sqldb"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 const (
@@ -30,9 +31,10 @@ const (
 )
 
 type store struct {
-	*sqldb.DB
-	// lock is nil unless the database is embedded.
+	db *sqldb.DB
+	// lock and disk are nil unless the database is embedded.
 	lock  *folder.Lock
+	disk  *diskWatch
 	inbox *inbox.Inbox
 	// finished is closed when the worker has ended, after it has set failure.
 	finished chan struct{}
@@ -52,8 +54,9 @@ func Open(ctx context.Context, base storage.Options, o Options) (storage.Store, 
 		if s.lock, err = folder.Claim(ctx, base, kind, folderVersion); err != nil {
 			return nil, err
 		}
+		s.disk = &diskWatch{fs: vfs.OS{}, dir: base.Dir}
 	}
-	if s.DB, err = sqldb.Open(ctx, base, sqldb.Options(o), sqldb.Claim{Kind: kind, Exclusive: embedded}); err != nil {
+	if s.db, err = sqldb.Open(ctx, base, sqldb.Options(o), sqldb.Claim{Kind: kind, Exclusive: embedded}); err != nil {
 		return nil, errors.Join(err, s.unlock())
 	}
 	s.close = sync.OnceValue(s.shutDown)
@@ -70,7 +73,7 @@ func (s *store) work() {
 			group, changes := nextGroup(rest)
 			// Every commit is durable, so a barrier alone has nothing to do.
 			if changes && s.failure == nil {
-				s.failure = s.Commit(group, nil)
+				s.failure = s.db.Commit(context.Background(), group)
 			} else if err := s.Status().Err; s.failure == nil && errors.Is(err, storage.ErrFenced) {
 				s.failure = err
 			}
@@ -98,6 +101,32 @@ func nextGroup(batches []*storage.Batch) (group []*storage.Batch, changes bool) 
 	return batches, changes
 }
 
+func (s *store) Queues() ([]storage.QueueState, error) { return s.db.Queues(context.Background()) }
+
+func (s *store) Read(r storage.Range) ([]storage.Record, error) {
+	return s.db.Read(context.Background(), r)
+}
+
+func (s *store) Due(r storage.DueRange) ([]storage.Record, int64, error) {
+	return s.db.Due(context.Background(), r)
+}
+
+func (s *store) LastSeq() storage.Seq { return s.db.LastSeq() }
+
+func (s *store) Snapshot() (storage.Snapshot, error) {
+	snapshot, err := s.db.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+func (s *store) Status() storage.Status {
+	status := s.db.Status()
+	status.Full = s.disk != nil && s.disk.isFull()
+	return status
+}
+
 func (s *store) Close() error { return s.close() }
 
 func (s *store) shutDown() error {
@@ -110,7 +139,7 @@ func (s *store) shutDown() error {
 		case <-look.C:
 			if outage == nil {
 				if outage = s.Status().Err; outage != nil {
-					s.Abandon()
+					s.db.Abandon()
 				}
 			}
 		case <-s.finished:
@@ -118,7 +147,7 @@ func (s *store) shutDown() error {
 			if errors.Is(s.failure, storage.ErrClosed) {
 				err = fmt.Errorf("gave up on changes that were never confirmed: %w", outage)
 			}
-			return errors.Join(err, s.DB.Close(), s.unlock())
+			return errors.Join(err, s.db.Close(), s.unlock())
 		}
 	}
 }

@@ -98,11 +98,12 @@ func (db *DB) admit(ctx context.Context, s *session) error {
 	switch {
 	case found.seeded && missing != "":
 		return fmt.Errorf("the store has lost tables: %s", missing)
+	case db.claim.ReadOnly && !found.seeded:
+		return errors.New("it holds no store")
+	case db.claim.ReadOnly:
+		return nil
 	case found.seeded:
 		return probeRights(ctx, s)
-	case db.claim.MustExist:
-		return errors.New("it holds no store, but the journal in the data folder has moved messages to a database: " +
-			"check the URL and tablePrefix")
 	case db.SkipCreateTables && missing != "":
 		return fmt.Errorf("tables are missing and createTablesOnStartup is off: make %s with the script from `ferry store schema`", missing)
 	}

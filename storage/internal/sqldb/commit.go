@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,41 +13,69 @@ import (
 	"github.com/ferrymq/ferry/storage"
 )
 
-// Commit writes batches in one durable transaction, exactly once, together with
-// a journal position unless that is nil. It does not call their Done. Only one
-// Commit runs at a time.
-func (db *DB) Commit(batches []*storage.Batch, position []byte) error {
-	p := newPlan(&db.ledger, batches)
-	before := db.lastCommitted()
-	after := state{commit: before.commit + 1, lastSeq: max(before.lastSeq, p.lastSeq), position: before.position}
-	if position != nil {
-		after.position = position
+// Groups yields what one transaction writes, a few batches at a time. It may be
+// ranged over more than once.
+type Groups = iter.Seq2[[]*storage.Batch, error]
+
+// Commit writes batches in one durable transaction, exactly once, waiting
+// through any outage. It does not call their Done. One commit runs at a time.
+func (db *DB) Commit(ctx context.Context, batches []*storage.Batch) error {
+	groups := func(yield func([]*storage.Batch, error) bool) { yield(batches, nil) }
+	return db.retry(ctx, writing, forever, func(ctx context.Context, s *session) error {
+		return db.commit(ctx, s, groups, nil)
+	})
+}
+
+// Checkpoint is Commit for a journal, whose position it stores too. It fails in
+// an outage, and the next call must then be for the same groups.
+func (db *DB) Checkpoint(ctx context.Context, groups Groups, position []byte) error {
+	return db.retry(ctx, writing, 2, func(ctx context.Context, s *session) error {
+		return db.commit(ctx, s, groups, position)
+	})
+}
+
+func (db *DB) commit(ctx context.Context, s *session, groups Groups, position []byte) error {
+	if db.inDoubt != nil {
+		last, err := db.renew(ctx, s)
+		if err == nil {
+			err = db.ledger.load(ctx, s)
+		}
+		if err != nil {
+			return err
+		}
+		if last == db.inDoubt.commit {
+			db.confirm()
+			return nil
+		}
 	}
-	inDoubt := false
-	err := db.retry(writing, db.writers, func(ctx context.Context, s *session) error {
-		if inDoubt {
-			if last, err := db.renew(ctx, s); err != nil || last == after.commit {
+	next := db.lastCommitted()
+	next.commit, next.position = next.commit+1, position
+	db.inDoubt = &next
+	err := s.write(ctx, func() error {
+		w := writer{session: s, state: &next, acking: map[storage.QueueID]bool{}}
+		for batches, err := range groups {
+			if err != nil {
+				return fmt.Errorf("%w: %w", errDamaged, err)
+			}
+			if err := w.run(ctx, newPlan(&db.ledger, batches)); err != nil {
 				return err
 			}
 		}
-		inDoubt = true
-		return s.write(ctx, func() error {
-			w := writer{plan: p, session: s}
-			if err := w.run(ctx); err != nil {
-				return err
-			}
-			after.usedBytes = max(0, before.usedBytes+w.grownBytes)
-			return db.seal(ctx, s, after)
-		})
+		if err := w.advanceAcks(ctx); err != nil {
+			return err
+		}
+		return db.seal(ctx, s, next)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		db.confirm()
 	}
-	p.settle()
+	return err
+}
+
+func (db *DB) confirm() {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	db.committed = after
-	return nil
+	db.committed, db.inDoubt = *db.inDoubt, nil
 }
 
 // seal comes last in a transaction, so that the row is locked only briefly.
@@ -60,21 +90,24 @@ func (db *DB) seal(ctx context.Context, s *session, next state) error {
 	return err
 }
 
-// writer is one attempt to carry out a plan.
+// writer is one attempt at a transaction.
 type writer struct {
-	*plan
 	*session
-	grownBytes int64
+	*plan
+	state *state
+	// acking has the subscriptions whose last_acked_id may have to move.
+	acking map[storage.QueueID]bool
 }
 
-func (w *writer) run(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{
-		w.dropQueues, w.saveQueues, w.addMessages, w.changeNotes, w.removeMessages, w.advanceAcks,
-	} {
+func (w *writer) run(ctx context.Context, p *plan) error {
+	w.plan = p
+	for _, step := range []func(context.Context) error{w.dropQueues, w.saveQueues, w.addMessages, w.changeNotes, w.removeMessages} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
+	w.state.lastSeq = max(w.state.lastSeq, p.lastSeq)
+	p.settle()
 	return nil
 }
 
@@ -108,6 +141,7 @@ func (w *writer) saveQueues(ctx context.Context) error {
 		queues.add(size, int64(id), int64(q.Kind), q.label, blob([]byte(q.Name)), blob([]byte(q.ClientID)),
 			blob([]byte(q.Subscription)), blob([]byte(q.Selector)), q.NoLocal, q.Shared, q.Paused, int64(q.delivered))
 		if q.isSubscription() {
+			w.acking[id] = true
 			who := q.identity()
 			selector := any(text(q.Selector))
 			if q.Selector == "" {
@@ -133,7 +167,7 @@ func (w *writer) addMessages(ctx context.Context) error {
 		}
 		addRow := func(container string, due int64) {
 			messages.add(len(head), id, container, formatProducer(add.Producer), int64(add.ProducerSeq), due, blob(head), priority, nil)
-			w.grownBytes += int64(size)
+			w.state.usedBytes += int64(size)
 		}
 		published := false
 		for _, ref := range add.Refs {
@@ -143,6 +177,10 @@ func (w *writer) addMessages(ctx context.Context) error {
 			} else if topicID = id; !published {
 				published = true
 				addRow(label(topicScheme+cmp.Or(add.Topic, q.Name)), ref.Due)
+			}
+			// A copy from another store brings messages older than the newest queue.
+			if add.Seq <= q.acked {
+				q.acked, w.acking[q.ID] = add.Seq-1, true
 			}
 			pending.add(len(ref.Note), int64(q.ID), priority, id, int64(size), nullable(ref.Due), nullable(topicID), blob(ref.Note))
 		}
@@ -174,41 +212,27 @@ func (w *writer) changeNotes(ctx context.Context) error {
 	return nil
 }
 
-// advanceAcks sets last_acked_id just below a subscription's oldest pending message.
+// advanceAcks sets last_acked_id just below each subscription's oldest pending message.
 func (w *writer) advanceAcks(ctx context.Context) error {
-	touched := map[storage.QueueID]bool{}
-	for at := range w.removes {
-		touched[at.queue] = true
-	}
-	for id := range w.changed {
-		touched[id] = touched[id] || w.ledger.queues[id] == nil
-	}
-	for id, isTouched := range touched {
-		if q := w.queue(id); isTouched && q.isSubscription() {
-			if err := w.advanceAck(ctx, q); err != nil {
-				return err
-			}
+	for id := range w.acking {
+		q := w.queue(id)
+		if q == nil {
+			continue
+		}
+		// Starting from the last mark passes over the index entries of deleted rows.
+		oldest, err := w.selectEntries(ctx, storage.Range{Queue: id, Priority: storage.AnyPriority, After: q.acked, Through: storage.MaxSeq}, 1)
+		if err != nil {
+			return err
+		}
+		if q.acked = max(q.acked, w.highest); len(oldest) > 0 {
+			q.acked = oldest[0].Seq - 1
+		}
+		who := q.identity()
+		_, err = w.exec(ctx, "UPDATE {activemq_acks} SET last_acked_id = ? WHERE container = ? AND client_id = ? AND sub_name = ?",
+			int64(q.acked), who.container, who.clientID, who.subscription)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-func (w *writer) advanceAck(ctx context.Context, q *queue) error {
-	const mine = " WHERE container = ? AND client_id = ? AND sub_name = ?"
-	who := q.identity()
-	// Starting from the last mark passes over the index entries of deleted rows.
-	var mark storage.Seq
-	err := w.row(ctx, "SELECT COALESCE(MAX(last_acked_id), 0) FROM {activemq_acks}"+mine, []any{who.container, who.clientID, who.subscription}, &mark)
-	if err != nil {
-		return err
-	}
-	oldest, err := w.selectEntries(ctx, storage.Range{Queue: q.ID, Priority: storage.AnyPriority, After: mark, Through: storage.MaxSeq}, 1)
-	if err != nil {
-		return err
-	}
-	if mark = max(mark, w.highest); len(oldest) > 0 {
-		mark = oldest[0].Seq - 1
-	}
-	_, err = w.exec(ctx, "UPDATE {activemq_acks} SET last_acked_id = ?"+mine, int64(mark), who.container, who.clientID, who.subscription)
-	return err
 }

@@ -41,8 +41,8 @@ type Claim struct {
 	Kind string
 	// StoreID ties the tables to one journal. It is "" for tables that stand alone.
 	StoreID string
-	// MustExist refuses a database that has no store yet.
-	MustExist bool
+	// ReadOnly changes nothing and takes no lease. The store must exist.
+	ReadOnly bool
 	// Exclusive says that the caller has a file lock which every user of these
 	// tables must have, so that there is no lease to wait for.
 	Exclusive bool
@@ -61,8 +61,10 @@ type DB struct {
 	end     context.CancelCauseFunc
 	renewer sync.WaitGroup
 
-	// ledger is Commit's alone.
-	ledger ledger
+	// Only the commit in progress uses these. inDoubt is the state that a
+	// transaction of unknown outcome would have left.
+	ledger  ledger
+	inDoubt *state
 
 	mu sync.Mutex
 	// committed is ferry_state as of the last commit known to have succeeded.
@@ -70,6 +72,8 @@ type DB struct {
 	leaseEnds time.Time
 	// troubles has the reason why each activity is failing.
 	troubles [activities]error
+	// timeouts counts the attempts that ran out of time.
+	timeouts int
 	// link is the context of work in progress. It is cut, and replaced, when a
 	// renewal fails, since a connection to a host that is gone may never say so.
 	link    context.Context
@@ -96,7 +100,7 @@ func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*D
 		}
 		return nil, fmt.Errorf("open %s: %w", c.address, err)
 	}
-	if db.isLeased() {
+	if !o.IsEmbedded() && !claim.ReadOnly {
 		db.renewer.Go(db.keepLease)
 	}
 	return db, nil
@@ -105,6 +109,9 @@ func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*D
 func (db *DB) start(ctx context.Context, base storage.Options) error {
 	if err := db.prepareTables(ctx); err != nil {
 		return err
+	}
+	if db.claim.ReadOnly {
+		return db.readers.use(ctx, func(s *session) error { return db.loadState(ctx, s) })
 	}
 	if err := db.awaitLease(ctx, base); err != nil {
 		return err
@@ -180,7 +187,7 @@ func (db *DB) Close() error {
 	healthy := db.Status().Err == nil
 	db.Abandon()
 	db.renewer.Wait()
-	if healthy {
+	if healthy && !db.claim.ReadOnly {
 		if err := db.releaseLease(); err != nil {
 			db.log.Warn().Str("error", db.dialect.condense(err)).Msg("cannot release the lease; a standby will wait for its end")
 		}

@@ -81,14 +81,18 @@ func (db *DB) takeLease(ctx context.Context, s *session, brokerName string) erro
 		} else if taken == 0 {
 			return db.explainUntaken(ctx, s)
 		}
-		c := &db.committed
-		return s.row(ctx, "SELECT epoch, commit_number, last_seq, used_bytes, journal_position FROM {ferry_state} WHERE id = 1",
-			nil, &db.epoch, &c.commit, &c.lastSeq, &c.usedBytes, &c.position)
+		return db.loadState(ctx, s)
 	})
 	if err == nil && db.isLeased() {
 		db.extendLease(asked)
 	}
 	return err
+}
+
+func (db *DB) loadState(ctx context.Context, s *session) error {
+	c := &db.committed
+	return s.row(ctx, "SELECT epoch, commit_number, last_seq, used_bytes, journal_position FROM {ferry_state} WHERE id = 1",
+		nil, &db.epoch, &c.commit, &c.lastSeq, &c.usedBytes, &c.position)
 }
 
 // explainUntaken tells a lost race from a lock row that someone deleted.

@@ -37,6 +37,8 @@ type queue struct {
 	// container in activemq_msgs.
 	label     string
 	delivered storage.Seq
+	// acked is a subscription's last_acked_id.
+	acked storage.Seq
 }
 
 func (q *queue) isSubscription() bool { return q.Kind == storage.KindSubscription }
@@ -62,6 +64,8 @@ func (q *queue) chooseLabel(taken func(identity) bool) {
 		name = "delayed://" + q.Name
 	case storage.KindDelayedTransient:
 		name = "delayed-transient://" + q.Name
+	case storage.KindImported:
+		name = "imported://" + q.Name
 	}
 	if q.label = label(name); q.label == name && !taken(q.identity()) {
 		return
@@ -83,11 +87,12 @@ func (q *queue) bodies() (condition string, arg any) {
 	return "container = ?", q.label
 }
 
-// ledger is the writer's copy of ferry_queues.
+// ledger is the writer's copy of ferry_queues. It runs ahead within a
+// transaction, and is loaded again after a failure.
 type ledger struct {
 	queues map[storage.QueueID]*queue
 	taken  map[identity]storage.QueueID
-	// highest is no lower than any stored message's id, and below every later one's.
+	// highest is no lower than any stored message's id.
 	highest storage.Seq
 }
 
@@ -99,6 +104,17 @@ func (l *ledger) load(ctx context.Context, s *session) error {
 	l.queues, l.taken = map[storage.QueueID]*queue{}, map[identity]storage.QueueID{}
 	for _, q := range queues {
 		l.put(q)
+	}
+	var who identity
+	var acked storage.Seq
+	err = s.each(ctx, "SELECT container, client_id, sub_name, COALESCE(last_acked_id, 0) FROM {activemq_acks}",
+		nil, []any{&who.container, &who.clientID, &who.subscription, &acked}, func() {
+			if id, found := l.taken[who]; found {
+				l.queues[id].acked = acked
+			}
+		})
+	if err != nil {
+		return err
 	}
 	return s.row(ctx, "SELECT COALESCE(MAX(id), 0) FROM {activemq_msgs}", nil, &l.highest)
 }

@@ -7,8 +7,7 @@ import (
 )
 
 // plan is the net effect of some batches, without the parts that name a queue
-// which does not exist or is about to be dropped. Making one does no I/O and
-// changes nothing, so it can be run again after a failure.
+// which does not exist or is about to be dropped.
 type plan struct {
 	ledger *ledger
 	// dropped are stored queues that go. They go first, which frees their labels.
@@ -18,7 +17,7 @@ type plan struct {
 	taken   map[identity]bool
 	adds    []storage.Add
 	notes   map[storage.Key][]byte
-	removes map[lane][]storage.Remove
+	removes map[lane][]int64
 	// lastSeq counts marks, which run ahead of the messages; highest does not.
 	lastSeq, highest storage.Seq
 }
@@ -32,7 +31,7 @@ func newPlan(l *ledger, batches []*storage.Batch) *plan {
 	p := &plan{
 		ledger: l, highest: l.highest,
 		dropped: map[storage.QueueID]*queue{}, changed: map[storage.QueueID]*queue{}, taken: map[identity]bool{},
-		notes: map[storage.Key][]byte{}, removes: map[lane][]storage.Remove{},
+		notes: map[storage.Key][]byte{}, removes: map[lane][]int64{},
 	}
 	// An id is never used again, so what a dropped queue went through is moot.
 	for _, b := range batches {
@@ -104,7 +103,7 @@ func (p *plan) planChanges(b *storage.Batch) {
 	for _, remove := range b.Removes {
 		if p.queue(remove.Queue) != nil {
 			at := lane{remove.Queue, remove.Priority}
-			p.removes[at] = append(p.removes[at], remove)
+			p.removes[at] = append(p.removes[at], int64(remove.Seq))
 		}
 	}
 	for _, mark := range b.Marks {
@@ -115,7 +114,7 @@ func (p *plan) planChanges(b *storage.Batch) {
 	}
 }
 
-// settle brings the ledger up to date once the plan has been committed.
+// settle brings the ledger up to date once the plan has been carried out.
 func (p *plan) settle() {
 	for _, q := range p.dropped {
 		if q != nil {

@@ -9,15 +9,15 @@ import (
 )
 
 // view runs do in a transaction that sees one state of the database.
-func (db *DB) view(do func(context.Context, *session) error) error {
-	return db.retry(reading, db.readers, func(ctx context.Context, s *session) error {
+func (db *DB) view(ctx context.Context, do func(context.Context, *session) error) error {
+	return db.retry(ctx, reading, forever, func(ctx context.Context, s *session) error {
 		return s.transact(ctx, db.dialect.beginRead, func() error { return do(ctx, s) })
 	})
 }
 
 // Queues is as in storage.Store.
-func (db *DB) Queues() (states []storage.QueueState, err error) {
-	err = db.view(func(ctx context.Context, s *session) (err error) {
+func (db *DB) Queues(ctx context.Context) (states []storage.QueueState, err error) {
+	err = db.view(ctx, func(ctx context.Context, s *session) (err error) {
 		states, err = s.queueStates(ctx)
 		return err
 	})
@@ -25,8 +25,8 @@ func (db *DB) Queues() (states []storage.QueueState, err error) {
 }
 
 // Read is as in storage.Store.
-func (db *DB) Read(r storage.Range) (records []storage.Record, err error) {
-	err = db.view(func(ctx context.Context, s *session) (err error) {
+func (db *DB) Read(ctx context.Context, r storage.Range) (records []storage.Record, err error) {
+	err = db.view(ctx, func(ctx context.Context, s *session) (err error) {
 		records, err = s.read(ctx, r)
 		return err
 	})
@@ -34,17 +34,17 @@ func (db *DB) Read(r storage.Range) (records []storage.Record, err error) {
 }
 
 // Due is as in storage.Store.
-func (db *DB) Due(r storage.DueRange) (records []storage.Record, next int64, err error) {
-	err = db.view(func(ctx context.Context, s *session) (err error) {
+func (db *DB) Due(ctx context.Context, r storage.DueRange) (records []storage.Record, next int64, err error) {
+	err = db.view(ctx, func(ctx context.Context, s *session) (err error) {
 		records, next, err = s.due(ctx, r)
 		return err
 	})
 	return records, next, err
 }
 
-// snapshot is an open read transaction. It cannot outlive its connection, so
-// unlike the DB it fails in an outage.
-type snapshot struct {
+// Snapshot is an open read transaction, and a storage.Snapshot. It cannot
+// outlive its connection, so unlike the DB it fails in an outage.
+type Snapshot struct {
 	db *DB
 
 	mu      sync.Mutex
@@ -52,8 +52,8 @@ type snapshot struct {
 	err     error
 }
 
-// Snapshot is as in storage.Store. Each one occupies a connection of the pool.
-func (db *DB) Snapshot() (storage.Snapshot, error) {
+// Snapshot occupies a connection of the pool until its result is closed.
+func (db *DB) Snapshot() (*Snapshot, error) {
 	for attempt := 1; ; attempt++ {
 		s, err := db.readers.get(db.life)
 		if err != nil {
@@ -64,7 +64,7 @@ func (db *DB) Snapshot() (storage.Snapshot, error) {
 			err = s.row(db.life, "SELECT id FROM {ferry_state} WHERE id = 1", nil, new(int64))
 		}
 		if err == nil {
-			return &snapshot{db: db, session: s}, nil
+			return &Snapshot{db: db, session: s}, nil
 		}
 		// The first connection may have been dropped while it was idle.
 		if db.readers.put(s, err); attempt == 2 {
@@ -80,7 +80,7 @@ func (db *DB) snapshotError(err error) error {
 	return fmt.Errorf("read a snapshot of %s: %s", db.address, db.dialect.condense(err))
 }
 
-func (sn *snapshot) use(do func(context.Context, *session) error) error {
+func (sn *Snapshot) use(do func(context.Context, *session) error) error {
 	sn.mu.Lock()
 	defer sn.mu.Unlock()
 	if sn.err == nil {
@@ -91,7 +91,8 @@ func (sn *snapshot) use(do func(context.Context, *session) error) error {
 	return sn.err
 }
 
-func (sn *snapshot) Queues() (states []storage.QueueState, err error) {
+// Queues is as in storage.Reader.
+func (sn *Snapshot) Queues() (states []storage.QueueState, err error) {
 	err = sn.use(func(ctx context.Context, s *session) (err error) {
 		states, err = s.queueStates(ctx)
 		return err
@@ -99,7 +100,8 @@ func (sn *snapshot) Queues() (states []storage.QueueState, err error) {
 	return states, err
 }
 
-func (sn *snapshot) Read(r storage.Range) (records []storage.Record, err error) {
+// Read is as in storage.Reader.
+func (sn *Snapshot) Read(r storage.Range) (records []storage.Record, err error) {
 	err = sn.use(func(ctx context.Context, s *session) (err error) {
 		records, err = s.read(ctx, r)
 		return err
@@ -107,7 +109,17 @@ func (sn *snapshot) Read(r storage.Range) (records []storage.Record, err error) 
 	return records, err
 }
 
-func (sn *snapshot) Close() error {
+// Due is as in storage.Store.
+func (sn *Snapshot) Due(r storage.DueRange) (records []storage.Record, next int64, err error) {
+	err = sn.use(func(ctx context.Context, s *session) (err error) {
+		records, next, err = s.due(ctx, r)
+		return err
+	})
+	return records, next, err
+}
+
+// Close ends the transaction.
+func (sn *Snapshot) Close() error {
 	sn.mu.Lock()
 	defer sn.mu.Unlock()
 	if sn.session == nil {

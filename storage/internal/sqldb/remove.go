@@ -11,12 +11,18 @@ import (
 // minPartBytes is the size up to which a message never has rows in ferry_parts.
 const minPartBytes = 128 << 10
 
+// removeMessages first looks up which of the records exist, so that only those
+// count toward the space freed.
 func (w *writer) removeMessages(ctx context.Context) error {
-	for at, removes := range w.removes {
-		for some := range slices.Chunk(removes, maxRows) {
-			sizes := make(map[int64]int, len(some))
-			for _, remove := range some {
-				sizes[int64(remove.Seq)] = remove.Size
+	for at, all := range w.removes {
+		for ids := range slices.Chunk(all, maxRows) {
+			query, args := withIDs("SELECT msg_id, msg_bytes FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id IN",
+				ids, int64(at.queue), int64(at.priority))
+			var id int64
+			var size int
+			sizes := make(map[int64]int, len(ids))
+			if err := w.each(ctx, query, args, []any{&id, &size}, func() { sizes[id] = size }); err != nil {
+				return err
 			}
 			if err := w.remove(ctx, w.queue(at.queue), at.priority, sizes); err != nil {
 				return err
@@ -73,33 +79,26 @@ func (w *writer) emptyLane(ctx context.Context, q *queue, priority uint8) error 
 // and the bodies that nothing else refers to.
 func (w *writer) remove(ctx context.Context, q *queue, priority uint8, sizes map[int64]int) error {
 	ids := slices.Sorted(maps.Keys(sizes))
-	removed, err := w.execIn(ctx, "DELETE FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id IN", ids, int64(q.ID), int64(priority))
-	if err != nil || removed == 0 {
-		return err
+	err := w.execIn(ctx, "DELETE FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id IN", ids, int64(q.ID), int64(priority))
+	if err == nil && q.isSubscription() {
+		w.acking[q.ID] = true
+		ids, err = w.without(ctx, "SELECT DISTINCT topic_msg_id FROM {ferry_pending} WHERE topic_msg_id IN", ids)
 	}
-	if q.isSubscription() {
-		if ids, err = w.without(ctx, "SELECT DISTINCT topic_msg_id FROM {ferry_pending} WHERE topic_msg_id IN", ids); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	condition, container := q.bodies()
-	deleted, err := w.execIn(ctx, "DELETE FROM {activemq_msgs} WHERE "+condition+" AND priority = ? AND id IN", ids, container, int64(priority))
-	if err != nil || deleted == 0 {
+	if err := w.execIn(ctx, "DELETE FROM {activemq_msgs} WHERE "+condition+" AND id IN", ids, container); err != nil {
 		return err
 	}
-	var freed int64
 	for _, id := range ids {
-		freed += int64(sizes[id])
+		w.state.usedBytes -= int64(sizes[id])
 	}
-	// This is exact unless some of the records were gone already.
-	w.grownBytes -= freed * deleted / int64(len(ids))
-
 	large := slices.DeleteFunc(ids, func(id int64) bool { return sizes[id] <= minPartBytes })
 	if large, err = w.without(ctx, "SELECT DISTINCT id FROM {activemq_msgs} WHERE id IN", large); err != nil {
 		return err
 	}
-	_, err = w.execIn(ctx, "DELETE FROM {ferry_parts} WHERE msg_id IN", large)
-	return err
+	return w.execIn(ctx, "DELETE FROM {ferry_parts} WHERE msg_id IN", large)
 }
 
 // without returns the ids that a query which ends in IN does not select.

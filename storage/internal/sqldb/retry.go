@@ -1,9 +1,11 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
@@ -29,58 +31,76 @@ const (
 	// firstTimeout ends an attempt whose connection alone has gone silent. It
 	// doubles, so that work which really takes longer gets done.
 	firstTimeout = time.Minute
+	maxDoublings = 8
 )
 
 // errDamaged marks what no retry can mend.
-var errDamaged = errors.New("the tables are damaged")
+var errDamaged = errors.New("the store is damaged")
 
-// retry runs do until it succeeds, finds damage, or the DB's life ends.
-func (db *DB) retry(what activity, p *pool, do func(context.Context, *session) error) error {
-	pause, timeout := time.Duration(0), firstTimeout
-	for {
-		err := db.attempt(what, timeout, func(ctx context.Context) error {
-			return p.use(ctx, func(s *session) error { return do(ctx, s) })
-		})
+const forever = math.MaxInt
+
+// retry runs do until it succeeds or finds damage, or until the attempts, ctx
+// or the DB's life end.
+func (db *DB) retry(ctx context.Context, what activity, attempts int, do func(context.Context, *session) error) error {
+	for pause := time.Duration(0); ; pause = min(max(2*pause, firstPause), maxPause) {
+		err := db.attempt(ctx, what, do)
 		switch {
 		case err == nil || errors.Is(err, errDamaged):
 			db.report(what, nil)
 			return err
 		case errors.Is(err, storage.ErrFenced):
 			db.stop(err)
-		case errors.Is(err, context.DeadlineExceeded):
-			timeout *= 2
-		}
-		// One failure is usually a connection that was dropped while it was idle.
-		if pause > 0 {
+		case pause > 0 && ctx.Err() == nil:
+			// One failure is usually a connection that was dropped while it was idle.
 			db.report(what, err)
 		}
-		if !sleep(db.life, pause) {
-			return context.Cause(db.life)
+		if attempts--; attempts > 0 && ctx.Err() == nil {
+			sleep(db.life, pause)
 		}
-		pause = min(max(2*pause, firstPause), maxPause)
+		if ended := cmp.Or(context.Cause(db.life), ctx.Err()); ended != nil {
+			return ended
+		}
+		if attempts == 0 {
+			return db.explain(what, err)
+		}
 	}
 }
 
 // attempt reports work that hangs, as it does behind a lock or a missing
 // synchronous replica, long before it gives up on it.
-func (db *DB) attempt(what activity, timeout time.Duration, do func(context.Context) error) error {
+func (db *DB) attempt(caller context.Context, what activity, do func(context.Context, *session) error) error {
 	db.mu.Lock()
-	ctx, cancel := context.WithTimeout(db.link, timeout)
+	ctx, cancel := context.WithTimeout(db.link, firstTimeout<<db.timeouts)
 	db.mu.Unlock()
 	defer cancel()
+	defer context.AfterFunc(caller, cancel)()
 	reported := make(chan struct{})
 	slow := time.AfterFunc(max(db.Lease, defaultLease), func() {
 		defer close(reported)
 		db.report(what, context.DeadlineExceeded)
 	})
-	err := do(ctx)
+	p := db.writers
+	if what == reading {
+		p = db.readers
+	}
+	err := p.use(ctx, func(s *session) error { return do(ctx, s) })
 	if !slow.Stop() {
 		<-reported
 	}
-	if err != nil && ctx.Err() != nil && !errors.Is(err, storage.ErrFenced) {
-		return ctx.Err()
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		db.mu.Lock()
+		db.timeouts = min(db.timeouts+1, maxDoublings)
+		db.mu.Unlock()
 	}
 	return err
+}
+
+func (db *DB) explain(what activity, err error) error {
+	reason := db.dialect.condense(err)
+	if errors.Is(err, context.Canceled) {
+		reason = "the connection was given up"
+	}
+	return fmt.Errorf("cannot %s %s: %s", what, db.address, reason)
 }
 
 // report records how an activity fares, and logs each change.
@@ -88,11 +108,8 @@ func (db *DB) report(what activity, err error) {
 	if db.life.Err() != nil {
 		return
 	}
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("the connection was given up")
-	}
 	if err != nil {
-		err = fmt.Errorf("cannot %s %s: %s", what, db.address, db.dialect.condense(err))
+		err = db.explain(what, err)
 	}
 	db.mu.Lock()
 	before := db.troubles

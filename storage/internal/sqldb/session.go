@@ -162,10 +162,11 @@ func withIDs(query string, ids []int64, args ...any) (string, []any) {
 }
 
 // execIn runs a statement that ends in IN.
-func (s *session) execIn(ctx context.Context, query string, ids []int64, args ...any) (int64, error) {
+func (s *session) execIn(ctx context.Context, query string, ids []int64, args ...any) error {
 	if len(ids) == 0 {
-		return 0, nil
+		return nil
 	}
 	query, args = withIDs(query, ids, args...)
-	return s.exec(ctx, query, args...)
+	_, err := s.exec(ctx, query, args...)
+	return err
 }

@@ -1,0 +1,123 @@
+package jdbcjournal
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/internal/sqldb"
+	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+const (
+	// idName is the file whose content the tables must repeat. It is compared
+	// before anything is written, so that a broker with another folder cannot
+	// take the tables from the one that is using them.
+	idName = "tables.id"
+	// sliceBytes is how much of a checkpoint's bodies is in memory at once.
+	sliceBytes = 2 << 20
+)
+
+// index presents the database as the journal's Index.
+type index struct {
+	fs       vfs.FS
+	base     storage.Options
+	options  sqldb.Options
+	readOnly bool
+	db       *sqldb.DB
+}
+
+func (x *index) Load(ctx context.Context) ([]byte, error) {
+	id, err := x.storeID()
+	if err != nil {
+		return nil, fmt.Errorf("identify the journal: %w", err)
+	}
+	claim := sqldb.Claim{Kind: kindName, StoreID: id, Exclusive: true, ReadOnly: x.readOnly}
+	if x.db, err = sqldb.Open(ctx, x.base, x.options, claim); err != nil {
+		return nil, err
+	}
+	return x.db.Position(), nil
+}
+
+func (x *index) storeID() (string, error) {
+	path := filepath.Join(x.base.Dir, idName)
+	stored, err := vfs.ReadFile(x.fs, path)
+	if !errors.Is(err, fs.ErrNotExist) || x.readOnly {
+		return strings.TrimSpace(string(stored)), err
+	}
+	id := rand.Text()
+	if err := vfs.WriteFile(x.fs, path+".new", []byte(id+"\n")); err != nil {
+		return "", err
+	}
+	if err := x.fs.Rename(path+".new", path); err != nil {
+		return "", err
+	}
+	return id, x.fs.SyncDir(x.base.Dir)
+}
+
+func (x *index) Reset() error {
+	return errors.New("the tables hold the only copy of their messages, and cannot be rebuilt")
+}
+
+func (x *index) Commit(ctx context.Context, changes *journal.Changes) error {
+	return x.db.Checkpoint(ctx, func(yield func([]*storage.Batch, error) bool) {
+		for b, err := range changes.Batches(sliceBytes) {
+			if !yield([]*storage.Batch{b}, err) {
+				return
+			}
+		}
+	}, changes.Checkpoint)
+}
+
+func (x *index) Usage() journal.IndexUsage {
+	return journal.IndexUsage{Bytes: x.db.Status().UsedBytes}
+}
+
+func (x *index) Queues(ctx context.Context) ([]storage.QueueState, error) { return x.db.Queues(ctx) }
+
+func (x *index) Read(ctx context.Context, r storage.Range) ([]journal.Entry, error) {
+	records, err := x.db.Read(ctx, r)
+	return journal.Held(records), err
+}
+
+func (x *index) Due(ctx context.Context, r storage.DueRange) ([]journal.Entry, error) {
+	records, _, err := x.db.Due(ctx, r)
+	return journal.Held(records), err
+}
+
+func (x *index) Snapshot(context.Context) (journal.IndexSnapshot, error) {
+	tables, err := x.db.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return snapshot{tables}, nil
+}
+
+func (x *index) Close() error {
+	if x.db == nil {
+		return nil
+	}
+	return x.db.Close()
+}
+
+type snapshot struct{ tables *sqldb.Snapshot }
+
+func (s snapshot) Queues(context.Context) ([]storage.QueueState, error) { return s.tables.Queues() }
+
+func (s snapshot) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+	records, err := s.tables.Read(r)
+	return journal.Held(records), err
+}
+
+func (s snapshot) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+	records, _, err := s.tables.Due(r)
+	return journal.Held(records), err
+}
+
+func (s snapshot) Close() error { return s.tables.Close() }
