@@ -101,12 +101,16 @@ func (m *mover) consider(o *op) (weight int64, err error) {
 	if len(refs) == 0 {
 		return 0, nil
 	}
-	m.adds = append(m.adds, storage.Add{Seq: o.entry.Seq, Priority: o.entry.Priority, Refs: refs})
-	m.entries = append(m.entries, o.entry)
-	if m.size += int64(maxOpBytes+refsBytes(refs)) + int64(o.entry.Length); m.size >= m.store.disk.chunkBytes() {
-		err = m.flush()
+	return weight, m.move(o.entry, refs)
+}
+
+func (m *mover) move(e Entry, refs []storage.Ref) error {
+	m.adds = append(m.adds, storage.Add{Seq: e.Seq, Priority: e.Priority, Refs: refs})
+	m.entries = append(m.entries, e)
+	if m.size += int64(maxOpBytes+refsBytes(refs)) + int64(e.Length); m.size < m.store.disk.chunkBytes() {
+		return nil
 	}
-	return weight, err
+	return m.flush()
 }
 
 func (m *mover) find(id laneID, seq storage.Seq) (*Entry, error) {

@@ -129,6 +129,14 @@ type Store struct {
 
 // Open waits for the folder's lock, recovers the store and starts it.
 func Open(ctx context.Context, common storage.Options, opts Options, kind Kind) (storage.Store, error) {
+	s, err := open(ctx, common, opts, kind)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func open(ctx context.Context, common storage.Options, opts Options, kind Kind) (*Store, error) {
 	s := &Store{kind: kind, opts: opts.withDefaults(), log: common.Log, wakeKeep: make(chan struct{}, 1)}
 	if opts.FS == nil {
 		lock, err := folder.Claim(ctx, common, kind.Name, formatVersion)

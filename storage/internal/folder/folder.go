@@ -41,14 +41,14 @@ func Claim(ctx context.Context, opts storage.Options, kind string, version int) 
 	if err := makeDir(opts.Dir); err != nil {
 		return nil, fmt.Errorf("make the data folder: %w", err)
 	}
-	lock, err := Acquire(ctx, opts)
+	lock, err := acquire(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
 	// The holder that was waited for may have been of another kind or version.
 	marked, err := admit(opts.Dir, want)
 	if err == nil && !marked {
-		err = WriteMarker(opts.Dir, want)
+		err = writeMarker(opts.Dir, want)
 	}
 	if err != nil {
 		_ = lock.Close() // err is the one to report
@@ -79,8 +79,8 @@ func admit(dir string, want Marker) (marked bool, err error) {
 	return found == want, nil
 }
 
-// Acquire waits for the lock of a folder that exists, whatever it holds.
-func Acquire(ctx context.Context, opts storage.Options) (*Lock, error) {
+// acquire waits for the lock of a folder that exists, whatever it holds.
+func acquire(ctx context.Context, opts storage.Options) (*Lock, error) {
 	path := filepath.Join(opts.Dir, lockName)
 	// NFS grants an exclusive lock only on a file that is open for writing.
 	file := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o640))

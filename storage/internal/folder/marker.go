@@ -14,7 +14,7 @@ const MarkerName = "ferry.store"
 const markerFormat = "ferry store %s format %d\n"
 
 // ErrBadMarker reports a marker that cannot be understood.
-var ErrBadMarker = errors.New("not a store marker")
+var ErrBadMarker = errors.New("`ferry store repair`, given the right --store, writes it again")
 
 // Marker is the kind of store in a folder and the version of its format.
 type Marker struct {
@@ -37,13 +37,13 @@ func ReadMarker(dir string) (Marker, error) {
 	}
 	var m Marker
 	if _, err := fmt.Sscanf(string(text), markerFormat, &m.Kind, &m.Version); err != nil {
-		return Marker{}, fmt.Errorf("%s is damaged: %w", path, ErrBadMarker)
+		return Marker{}, fmt.Errorf("%s is damaged; %w", path, ErrBadMarker)
 	}
 	return m, nil
 }
 
-// WriteMarker replaces a folder's marker atomically. The caller holds the lock.
-func WriteMarker(dir string, m Marker) error {
+// writeMarker replaces a folder's marker atomically. The caller holds the lock.
+func writeMarker(dir string, m Marker) error {
 	path := filepath.Join(dir, MarkerName)
 	temp := path + ".new"
 	err := os.WriteFile(temp, fmt.Appendf(nil, markerFormat, m.Kind, m.Version), 0o640)

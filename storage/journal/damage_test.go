@@ -1,0 +1,255 @@
+package journal_test
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+var damages = flag.Int("damages", 40, "number of bit flips and truncations that TestDamageAtRest tries on each store")
+
+func readAll(s storage.Store) (map[storage.Key]storage.Record, error) {
+	all := map[storage.Key]storage.Record{}
+	queues, err := s.Queues()
+	for _, q := range queues {
+		records, err := s.Read(everything(q.ID))
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range records {
+			all[r.Key] = r
+		}
+	}
+	return all, err
+}
+
+// harm flips a bit among a file's used bytes, cuts the file short, or deletes it.
+func harm(t *testing.T, random *rand.Rand, path string) string {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	at := random.IntN(len(data) + 1)
+	switch how := random.IntN(10); {
+	case how == 0 || len(data) == 0:
+		must(t, os.Remove(path))
+		return "deleting " + path
+	case how < 4:
+		must(t, os.Truncate(path, int64(at)))
+		return fmt.Sprintf("cutting %s at %d", path, at)
+	}
+	for try := 0; at == len(data) || try < 20 && len(bytes.Trim(data[at:min(at+8, len(data))], "\x00")) == 0; try++ {
+		at = random.IntN(len(data))
+	}
+	data[at] ^= 1 << random.IntN(8)
+	must(t, os.WriteFile(path, data, 0o600))
+	return fmt.Sprintf("flipping a bit of %s at %d", path, at)
+}
+
+// TestDamageAtRest harms one file of a stopped store. The store must then be
+// whole, or say where it is damaged; and after Repair, it must lack only what
+// the report names.
+func TestDamageAtRest(t *testing.T) {
+	for _, kind := range allKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			for seed := *firstSeed; seed < *firstSeed+uint64(*damages+19)/20; seed++ {
+				random := rand.New(rand.NewPCG(seed, 3))
+				r := newRig(t, kind, journal.Options{SegmentBytes: 32 << 10, CheckpointEntries: 100})
+				for range 300 {
+					r.store.Apply(r.model.RandomBatch(random))
+					if random.IntN(6) == 0 {
+						r.apply(&storage.Batch{})
+					}
+				}
+				r.apply(&storage.Batch{})
+				want, err := readAll(r.store)
+				must(t, err)
+				r.close()
+				original := r.dir
+				for range 20 {
+					r.dir = filepath.Join(t.TempDir(), "copy")
+					must(t, os.CopyFS(r.dir, os.DirFS(original)))
+					segments, index := storeFiles(vfs.OS{}, r.dir)
+					files := [][]string{segments, index}[random.IntN(2)]
+					what := harm(t, random, files[random.IntN(len(files))])
+					if err := r.survives(want); err != nil {
+						t.Fatalf("seed %d, after %s: %v", seed, what, err)
+					}
+					must(t, os.RemoveAll(r.dir))
+				}
+			}
+		})
+	}
+}
+
+func (r *rig) survives(want map[storage.Key]storage.Record) error {
+	verified, err := journal.Verify(r.Context(), r.common(), r.opts, r.kind)
+	if err != nil {
+		return fmt.Errorf("verify: %w", err)
+	}
+	if err = r.open(); err == nil {
+		err = errors.Join(r.model.Diff(r.store), r.store.Close())
+	}
+	if _, isDamage := errors.AsType[*journal.DamageError](err); isDamage != (len(verified.Damage) > 0) || !isDamage && err != nil {
+		return fmt.Errorf("verify found %+v, but the store: %w", verified, err)
+	}
+	if err == nil {
+		return nil
+	}
+
+	report, err := journal.Repair(r.Context(), r.common(), r.opts, r.kind)
+	if err != nil {
+		return fmt.Errorf("repair: %w", err)
+	}
+	if again, err := journal.Verify(r.Context(), r.common(), r.opts, r.kind); err != nil || len(again.Damage) > 0 || again.Index != nil {
+		return fmt.Errorf("after repair, verify found %+v: %w", again, err)
+	}
+	if err := r.open(); err != nil {
+		return fmt.Errorf("after repair: %w", err)
+	}
+	defer r.close()
+	got, err := readAll(r.store)
+	want = maps.Clone(want)
+	maps.DeleteFunc(want, func(key storage.Key, _ storage.Record) bool {
+		return slices.ContainsFunc(report.Lost, func(l journal.Lost) bool { return l.Queue.ID == key.Queue && l.Seq == key.Seq })
+	})
+	if err != nil || !reflect.DeepEqual(got, want) {
+		return fmt.Errorf("repair reported %+v, and left %d records of %d: %w", report, len(got), len(want), err)
+	}
+	return nil
+}
+
+// spoil changes the first byte of some text in the log, and returns where.
+func (r *rig) spoil(text string, shift int) (path string, offset int64) {
+	r.Helper()
+	segments, _ := storeFiles(r.fs(), r.dir)
+	for _, path := range segments {
+		data, err := vfs.ReadFile(r.fs(), path)
+		must(r, err)
+		if at := bytes.Index(data, []byte(text)); at >= 0 {
+			f, err := r.fs().Edit(path)
+			must(r, err)
+			_, err = f.WriteAt([]byte{^data[at+shift]}, int64(at+shift))
+			must(r, errors.Join(err, f.Close()))
+			return path, int64(at + shift)
+		}
+	}
+	r.Fatalf("%q is not in the log", text)
+	return "", 0
+}
+
+func TestDamagedBodyStopsTheStartAndRepairLosesOnlyIt(t *testing.T) {
+	for _, withIndex := range []bool{true, false} {
+		t.Run(fmt.Sprint("index ", withIndex), func(t *testing.T) {
+			r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
+			q := r.queue("orders")
+			r.apply(r.send(q, 1, 100))
+			removes := r.send(q, 10, 100).Removes
+			r.close()
+			r.spoil("<message 2>", 0) // consumed, and so no loss
+			path, offset := r.spoil("<message 7>", 0)
+			if !withIndex {
+				must(t, removeIndex(r.fs(), r.dir))
+			}
+			if damage, ok := errors.AsType[*journal.DamageError](r.open()); !ok || damage.File != path || damage.Offset > offset {
+				t.Fatalf("got %v, want damage in %s before %d", damage, path, offset)
+			}
+
+			report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
+			must(t, err)
+			if want := []journal.Lost{{Queue: storage.Queue{ID: q, Name: "orders"}, Seq: 7}}; !slices.Equal(report.Lost, want) {
+				t.Errorf("lost %v, want %v", report.Lost, want)
+			}
+			if aside, err := vfs.ReadFile(r.fs(), report.Damage[1].SetAside); !bytes.Contains(aside, []byte("<message 7>")) {
+				t.Errorf("set aside %q, %v", aside, err)
+			}
+			r.model.Apply(&storage.Batch{Removes: removes[4:5]})
+			must(t, r.open())
+			r.check()
+		})
+	}
+}
+
+func TestRepairSalvagesADamagedFrameThroughTheIndex(t *testing.T) {
+	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
+	r.send(r.queue("orders"), 10, 100)
+	r.close()
+	r.spoil("<message 2>", -20) // the frame's header
+	r.spoil("orders", 0)
+	report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
+	must(t, err)
+	if report.Salvaged != 10 || len(report.Lost) > 0 {
+		t.Errorf("got %+v, want 10 salvaged", report)
+	}
+	// What was salvaged is in the log again, and not in the index alone.
+	must(t, removeIndex(r.fs(), r.dir))
+	must(t, r.open())
+	r.check()
+}
+
+func TestRepairKeepsMessagesWhoseQueueIsLost(t *testing.T) {
+	r := newRig(t, memKinds()[1], journal.Options{FS: vfs.NewMem()})
+	q := r.queue("orders")
+	r.send(q, 3, 100)
+	r.close()
+	r.spoil("orders", 0)
+	must(t, removeIndex(r.fs(), r.dir))
+	report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
+	if err != nil || len(report.Damage) != 1 || !report.Damage[0].Unknown {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	r.model.Apply(&storage.Batch{Queues: []storage.Queue{{ID: q, Name: "ferry.recovered.1"}}})
+	must(t, r.open())
+	r.check()
+}
+
+func TestDamageUnderARunningStoreIsNeverDelivered(t *testing.T) {
+	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
+	q := r.queue("orders")
+	r.send(q, 3, 100)
+	path, _ := r.spoil("<message 3>", 0)
+	if _, err := r.store.Read(everything(q)); err == nil || !strings.Contains(err.Error(), path+" is damaged at offset") {
+		t.Fatalf("got %v, want damage in %s", err, path)
+	}
+}
+
+func TestTornTailIsCutAndLogged(t *testing.T) {
+	fs := vfs.NewMem()
+	r := newRig(t, memKinds()[0], journal.Options{FS: fs})
+	q := r.queue("orders")
+	r.send(q, 1, 100)
+	for range 2 {
+		written := make(chan error)
+		add, _ := r.adds(q, 1, 100)
+		add.Done = func(err error) { written <- err }
+		r.store.Apply(add)
+		must(t, <-written)
+	}
+	r.opts.FS = fs.Kill()
+	r.close()
+	r.spoil("<message 3>", 0)
+	must(t, r.open())
+	if !r.log.has(`"torn_frames":2`) {
+		t.Errorf("the cut is not in the log: %s", r.log.text.String())
+	}
+	r.check()
+
+	// A new frame of the same size ends where message 4's began.
+	r.send(q, 1, 100)
+	r.opts.FS = r.opts.FS.(*vfs.Mem).Kill()
+	r.close()
+	must(t, r.open())
+	r.check()
+}

@@ -1,0 +1,163 @@
+package journal_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/memory"
+	"github.com/ferrymq/ferry/storage/storetest"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+// heldIndex holds bodies, in a memory store that stands for a database.
+type heldIndex struct {
+	heldReader
+	checkpoint     []byte
+	failure        atomic.Pointer[error]
+	added, visited atomic.Int64
+}
+
+type heldReader struct{ storage.Reader }
+
+func newHeldIndex(t *testing.T) (*heldIndex, journal.Kind) {
+	database := memory.New()
+	t.Cleanup(func() { must(t, database.Close()) })
+	x := &heldIndex{heldReader: heldReader{database}}
+	return x, journal.Kind{
+		Name: "held", SegmentPrefix: "held-", HoldsBodies: true,
+		NewIndex: func(vfs.FS, string, bool) journal.Index { return x },
+	}
+}
+
+func (x *heldIndex) database() storage.Store              { return x.Reader.(storage.Store) }
+func (x *heldIndex) Load(context.Context) ([]byte, error) { return x.checkpoint, nil }
+func (x *heldIndex) Reset() error                         { return errors.ErrUnsupported }
+func (x *heldIndex) Usage() journal.IndexUsage            { return journal.IndexUsage{} }
+func (x *heldIndex) Close() error                         { return nil }
+
+func (x *heldIndex) Commit(_ context.Context, c *journal.Changes) error {
+	if err := x.failure.Load(); err != nil {
+		return *err
+	}
+	var all storage.Batch
+	for b, err := range c.Batches(1000) {
+		if err != nil {
+			return err
+		}
+		if len(b.Adds) == 0 {
+			all = *b
+		}
+		all.Adds = append(all.Adds, b.Adds...)
+	}
+	x.added.Add(int64(len(all.Adds)))
+	x.checkpoint = c.Checkpoint
+	return storage.ApplyAndWait(x.database(), &all)
+}
+
+func (x *heldIndex) Read(ctx context.Context, r storage.Range) ([]journal.Entry, error) {
+	entries, err := x.heldReader.Read(ctx, r)
+	x.visited.Add(int64(len(entries)))
+	if failure := x.failure.Load(); failure != nil {
+		return nil, *failure
+	}
+	return entries, err
+}
+
+func (x *heldIndex) Snapshot(context.Context) (journal.IndexSnapshot, error) {
+	snapshot, err := x.database().Snapshot()
+	return heldReader{snapshot}, err
+}
+
+func (h heldReader) Queues(context.Context) ([]storage.QueueState, error) { return h.Reader.Queues() }
+func (h heldReader) Close() error                                         { return h.Reader.(storage.Snapshot).Close() }
+
+func (h heldReader) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+	records, err := h.Reader.Read(r)
+	return journal.Held(records), err
+}
+
+func (h heldReader) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+	records, _, err := h.Reader.(storage.Store).Due(r)
+	return journal.Held(records), err
+}
+
+func TestContractWithAnIndexThatHoldsBodies(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) storetest.Opener {
+		_, kind := newHeldIndex(t)
+		opts := tiny(vfs.NewMem())
+		return func() (storage.Store, error) {
+			return journal.Open(t.Context(), storage.Options{Dir: memDir}, opts, kind)
+		}
+	})
+}
+
+func TestMessagesConsumedInTimeNeverReachTheIndex(t *testing.T) {
+	x, kind := newHeldIndex(t)
+	r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), CheckpointInterval: time.Hour})
+	q := r.queue("orders")
+	r.apply(r.send(q, 100, 10))
+	r.send(q, 3, 10)
+	if r.checkpoint(); x.added.Load() != 3 {
+		t.Errorf("the index got %d messages, want 3", x.added.Load())
+	}
+}
+
+func TestReadsFromTheHeadPassARemovedRecordOnce(t *testing.T) {
+	x, kind := newHeldIndex(t)
+	r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), CheckpointInterval: time.Hour})
+	q := r.queue("orders")
+	removes := r.send(q, 2000, 10).Removes
+	r.checkpoint()
+	r.apply(&storage.Batch{Removes: removes[:1900]})
+	head := everything(q)
+	head.MaxCount = 1
+	for range 100 {
+		if records, err := r.store.Read(head); err != nil || records[0].Seq != removes[1900].Seq {
+			t.Fatalf("read %v, %v", records, err)
+		}
+	}
+	if n := x.visited.Load(); n > 2200 {
+		t.Errorf("100 reads visited %d entries", n)
+	}
+}
+
+func TestWorkGoesOnWhileTheIndexIsAway(t *testing.T) {
+	x, kind := newHeldIndex(t)
+	r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), SegmentBytes: 64 << 10, CheckpointInterval: 10 * time.Millisecond, CheckpointEntries: 1})
+	q := r.queue("orders")
+	old := r.send(q, 5, 10)
+	r.checkpoint()
+	away := errors.New("away")
+	x.failure.Store(&away)
+
+	recent := everything(q)
+	recent.After = r.seq
+	r.apply(old)
+	sent := 0
+	for ; !r.store.Status().Full; sent += 2000 {
+		r.send(q, 2000, 10)
+	}
+	if records, err := r.store.Read(recent); err != nil || len(records) != sent || r.store.Status().Err != nil {
+		t.Fatalf("read %d records of %d: %v, with status %+v", len(records), sent, err, r.store.Status())
+	}
+
+	x.failure.Store(nil)
+	eventually(t, "the log is reclaimed", func() bool { return len(r.segments()) == 1 && !r.store.Status().Full })
+	r.check()
+}
+
+func TestFencedIndexStopsTheStore(t *testing.T) {
+	x, kind := newHeldIndex(t)
+	r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), CheckpointInterval: 10 * time.Millisecond})
+	x.failure.Store(&storage.ErrFenced)
+	r.queue("orders")
+	eventually(t, "the status says so", func() bool { return errors.Is(r.store.Status().Err, storage.ErrFenced) })
+	if err := storage.ApplyAndWait(r.store, &storage.Batch{}); !errors.Is(err, storage.ErrFenced) {
+		t.Errorf("a batch got %v", err)
+	}
+}
