@@ -1,0 +1,259 @@
+package activemq
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/amqpwire"
+	"github.com/ferrymq/ferry/storage"
+)
+
+const (
+	century         = 100 * 365 * 24 * 3600 * 1000
+	fixtureMessages = 25
+)
+
+func TestImportsWhatActiveMQWrote(t *testing.T) {
+	for _, version := range []string{"openwire11", "openwire6"} {
+		t.Run(version, func(t *testing.T) {
+			store := newStore(t)
+			report := mustImport(t, Options{Dir: fixture(t, version)}, store)
+			all := contentsOf(t, store)
+
+			want := []string{"(delayed)", "ActiveMQ.DLQ", "all", "compressed", "emptied", "half", "headers", "large", "later", "plain", "poison", "tx", "xa"}
+			if got := slices.Sorted(maps.Keys(all)); !slices.Equal(got, want) {
+				t.Errorf("the queues are %q, want %q", got, want)
+			}
+			if imported, _ := totals(report); imported != fixtureMessages || len(report.Notes) > 0 {
+				t.Errorf("the report is %+v", report)
+			}
+			wantBodies(t, all, "half", "kept")
+			wantBodies(t, all, "emptied")
+			wantBodies(t, all, "tx", "sent first", "committed second", "sent last")
+			wantBodies(t, all, "xa", "untouched")
+			wantLeft(t, report, "2 queue://xa: in the prepared XA transaction with format 7, global id ab, branch cd",
+				"1 queue://tx: sent in a transaction that was never committed")
+			checkBodies(t, all["plain"])
+			checkBodies(t, all["compressed"])
+			checkHeaders(t, all["headers"][0])
+			checkSubscriptions(t, store, all, version == "openwire11")
+			checkDeadLetter(t, all["ActiveMQ.DLQ"][0])
+			checkSchedules(t, all["(delayed)"])
+		})
+	}
+}
+
+func checkBodies(t *testing.T, messages []held) {
+	t.Helper()
+	wantBodies(t, map[string][]held{"bodies": messages}, "bodies",
+		"café \x00 🚢",
+		"\x00\x01\x02\xff",
+		`{"bytes":"AQI=","text":"🚢","nested":{"list":[1,true]},"int":-7}`,
+		`[-2,1.5,"`+strings.Repeat("x", 9000)+`",null]`,
+		"\xac\xed\x00\x05t\x00\x06object\x79",
+		"")
+	kinds := []message.BodyKind{message.TextBody, message.BytesBody, message.StructuredBody, message.StructuredBody, message.BytesBody, message.TextBody}
+	for i, m := range messages {
+		if m.Message.BodyKind() != kinds[i] || !m.Message.Persistent() || !strings.HasPrefix(m.Message.ID(), "ID:") {
+			t.Errorf("message %d has kind %d and id %s", i, m.Message.BodyKind(), m.Message.ID())
+		}
+	}
+	var stream amqpwire.Sections
+	must(t, stream.Parse(messages[3].Message.Payload()))
+	var types []amqpwire.Type
+	for value := range stream.Body.Elements() {
+		types = append(types, value.Type())
+	}
+	if want := []amqpwire.Type{amqpwire.TypeShort, amqpwire.TypeDouble, amqpwire.TypeString, amqpwire.TypeNull}; !slices.Equal(types, want) {
+		t.Errorf("the stream holds %v, want %v", types, want)
+	}
+	if got := stream.Properties.MessageID.String(); got != messages[3].Message.ID() {
+		t.Errorf("an AMQP receiver would see the id %s", got)
+	}
+	if got := messages[4].Message.Field(message.ContentType); got != javaObjectType {
+		t.Errorf("the object's content type is %q", got)
+	}
+}
+
+func checkHeaders(t *testing.T, h held) {
+	t.Helper()
+	m := h.Message
+	fields := maps.Collect(m.Fields())
+	delete(fields, message.ForeignID)
+	if want := (map[message.Field]string{
+		message.CorrelationID: "correlation", message.Type: "order", message.ReplyTo: "topic://replies", message.GroupID: "group", message.GroupSeq: "3",
+	}); !maps.Equal(fields, want) {
+		t.Errorf("the fields are %v, want %v", fields, want)
+	}
+	if got, want := maps.Collect(m.Properties()), (map[string]message.Value{
+		"bool": message.BoolValue(true), "byte": message.IntValue(message.Byte, -1), "short": message.IntValue(message.Short, -300),
+		"int": message.IntValue(message.Int, 70000), "long": message.IntValue(message.Long, 1<<40),
+		"float": message.FloatValue(message.Float, 0.5), "double": message.FloatValue(message.Double, -2.25),
+		"string": message.StringValue("ü"), "list": message.StringValue(`["a",1]`),
+	}); !maps.Equal(got, want) {
+		t.Errorf("the properties are %v, want %v", got, want)
+	}
+	if m.Priority() != 7 || h.record.Priority != 7 || m.Expires() != m.Timestamp()+century || h.record.Due != m.Expires() {
+		t.Errorf("priority %d, timestamp %d, expiry %d, record %+v", m.Priority(), m.Timestamp(), m.Expires(), h.record.Key)
+	}
+	if h.record.Producer != m.Producer() || h.record.ProducerSeq != m.Sequence() {
+		t.Errorf("the record and the message name different producers")
+	}
+}
+
+func checkSubscriptions(t *testing.T, store storage.Store, all map[string][]held, storesNoLocal bool) {
+	t.Helper()
+	wantBodies(t, all, "large", "price 50")
+	wantBodies(t, all, "all", "price 5", "price 50")
+	if note := all["all"][0].Note; note.Destination != (message.Destination{Kind: message.Topic, Name: "prices.eu"}) || all["large"][0].Note != nil {
+		t.Errorf("the notes are %+v and %+v", note, all["large"][0].Note)
+	}
+	queues, err := store.Queues()
+	must(t, err)
+	for _, want := range []storage.Queue{
+		{Kind: storage.KindSubscription, Name: "prices.eu", ClientID: "app", Subscription: "large", Selector: "amount > 10"},
+		{Kind: storage.KindSubscription, Name: "prices.>", ClientID: "app", Subscription: "all", NoLocal: storesNoLocal},
+	} {
+		if !slices.ContainsFunc(queues, func(q storage.QueueState) bool { want.ID = q.ID; return q.Queue == want }) {
+			t.Errorf("no queue is %+v", want)
+		}
+	}
+}
+
+func checkDeadLetter(t *testing.T, h held) {
+	t.Helper()
+	expiration, _ := h.Property("originalExpiration")
+	if h.Origin().Name != "poison" || !strings.Contains(h.Note.Cause, "exceeds redelivery policy") || h.Note.DiedAt < h.Message.Timestamp() {
+		t.Errorf("the dead letter's note is %+v", h.Note)
+	}
+	if h.Expires() != 0 || h.record.Due != 0 || expiration.Int() != h.Message.Timestamp()+century {
+		t.Errorf("the dead letter expires at %d, is due at %d, and first expired at %v", h.Expires(), h.record.Due, expiration)
+	}
+}
+
+func checkSchedules(t *testing.T, jobs []held) {
+	t.Helper()
+	wantBodies(t, map[string][]held{"jobs": jobs}, "jobs", "delayed", "repeated", "yearly")
+	for i, want := range []map[string]message.Value{
+		{},
+		{message.ScheduledPeriod: message.IntValue(message.Long, century), message.ScheduledRepeat: message.IntValue(message.Int, 2)},
+		{message.ScheduledCron: message.StringValue("0 0 1 7 *")},
+	} {
+		job := jobs[i]
+		if got := maps.Collect(job.Message.Properties()); !maps.Equal(got, want) {
+			t.Errorf("job %d has the properties %v, want %v", i, got, want)
+		}
+		if job.Note.Destination.Name != "later" || job.Note.JobID == "" || job.Note.Runs != uint32(i%2) {
+			t.Errorf("job %d has the note %+v", i, job.Note)
+		}
+		if wait := job.record.Due - job.Message.Timestamp(); i < 2 && (wait < century || wait > century+60_000) {
+			t.Errorf("job %d is due %d ms after it was sent", i, wait)
+		}
+	}
+	if due := time.UnixMilli(jobs[2].record.Due).Add(24 * time.Hour); due.Month() != time.July {
+		t.Errorf("the cron job is due at %s", due)
+	}
+}
+
+func TestTheJournalAloneBringsBackWhatWasDeleted(t *testing.T) {
+	for name, spoil := range map[string]func(path string) error{
+		"no index":      os.Remove,
+		"damaged index": func(path string) error { return os.Truncate(path, 3*4096) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, store := fixture(t, "openwire11"), newStore(t)
+			must(t, os.Remove(filepath.Join(dir, "kahadb", "db.redo")))
+			must(t, spoil(filepath.Join(dir, "kahadb", "db.data")))
+			report := mustImport(t, Options{Dir: dir}, store)
+			all := contentsOf(t, store)
+			wantBodies(t, all, "deleted")
+			wantBodies(t, all, "ended", "price 5", "price 50")
+			wantBodies(t, all, "half", "kept")
+			if len(report.Notes) != 1 || !strings.Contains(report.Notes[0], "was not used") {
+				t.Errorf("the notes are %q", report.Notes)
+			}
+		})
+	}
+}
+
+func TestAMissingLogIsNoticed(t *testing.T) {
+	dir := fixture(t, "openwire11")
+	path := filepath.Join(dir, "kahadb", "db-1.log")
+	must(t, os.Remove(path))
+	_, err := tryImport(t, Options{Dir: dir}, newStore(t), false)
+	wantError(t, err, path+" at offset", "missing")
+}
+
+func TestSourceIsOnlyRead(t *testing.T) {
+	dir := fixture(t, "openwire11")
+	list := func() (files []string) {
+		must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+			files = append(files, path+info.ModTime().String())
+			return err
+		}))
+		return files
+	}
+	before := list()
+	mustImport(t, Options{Dir: dir}, newStore(t))
+	if after := list(); !slices.Equal(before, after) {
+		t.Errorf("the files were %q and are %q", before, after)
+	}
+}
+
+func TestFindingTheFolders(t *testing.T) {
+	dir := fixture(t, "openwire11")
+	kahadb, scheduler := filepath.Join(dir, "kahadb"), filepath.Join(dir, "peer", "scheduler")
+	for _, decoy := range []string{"data-archive", "peer/tmp_storage"} {
+		writeLog(t, filepath.Join(dir, decoy), 1, add("decoy", 1))
+	}
+	for name, c := range map[string]struct {
+		options Options
+		want    []string
+	}{
+		"the data folder":       {Options{Dir: dir}, []string{kahadb, scheduler}},
+		"KahaDB alone":          {Options{Dir: kahadb}, []string{kahadb}},
+		"KahaDB and scheduler":  {Options{Dir: kahadb, SchedulerDir: scheduler}, []string{kahadb, scheduler}},
+		"above the scheduler":   {Options{Dir: kahadb, SchedulerDir: dir}, []string{kahadb, scheduler}},
+		"the scheduler's alone": {Options{Dir: scheduler}, []string{scheduler}},
+	} {
+		report := mustImport(t, c.options, newStore(t))
+		if !slices.Equal(report.Sources, c.want) || slices.Contains(c.want, scheduler) != (len(report.Notes) == 0) {
+			t.Errorf("%s: read %q with the notes %q, want %q", name, report.Sources, report.Notes, c.want)
+		}
+	}
+
+	_, err := Open(t.Context(), Options{Dir: kahadb, SchedulerDir: kahadb})
+	wantError(t, err, "holds no store of ActiveMQ's scheduler")
+	must(t, os.CopyFS(kahadb+".bak", os.DirFS(kahadb)))
+	_, err = Open(t.Context(), Options{Dir: dir})
+	wantError(t, err, "several KahaDB stores", "kahadb.bak")
+}
+
+func TestFoldersThatAreNotKahaDB(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "db-1.log"), []byte("another program's"), 0o600))
+	_, err := Open(t.Context(), Options{Dir: dir})
+	wantError(t, err, "holds no KahaDB store")
+	must(t, os.Mkdir(filepath.Join(dir, "kr-store"), 0o700))
+	_, err = Open(t.Context(), Options{Dir: dir})
+	wantError(t, err, "AMQ or LevelDB store")
+	_, err = Open(t.Context(), Options{Dir: filepath.Join(dir, "absent")})
+	wantError(t, err, "absent")
+}
+
+func TestEachStoreOfAMultiKahaDBIsRead(t *testing.T) {
+	dir, store := t.TempDir(), newStore(t)
+	writeLog(t, filepath.Join(dir, "queue#3a#2f#2fa"), 1, add("a", 1))
+	writeLog(t, filepath.Join(dir, "queue#3a#2f#2fb"), 1, add("b", 2))
+	writeLog(t, filepath.Join(dir, "txStore"), 1, record(0))
+	mustImport(t, Options{Dir: dir}, store)
+	wantBodies(t, contentsOf(t, store), "a", "1")
+	wantBodies(t, contentsOf(t, store), "b", "2")
+}
