@@ -148,12 +148,12 @@ func (c *Conn) pickHandler(found protocol) Handler {
 	case stomp != nil && (found == protoSTOMP || found == protoUnknown):
 		return stomp
 	}
-	c.turnAway(found, remedy(found))
 	// AMQP 1.0 §2.2: the answer to a header that is not supported is one that is.
-	if amqp != nil && (stomp == nil || found == protoOldAMQP) && found != protoHTTP {
+	if amqp != nil && (stomp == nil || found == protoOldAMQP) {
+		c.logWrongPort(found, remedy(found))
 		return amqp
 	}
-	return nil
+	return c.turnAway(found, remedy(found))
 }
 
 func remedy(found protocol) string {
@@ -173,10 +173,14 @@ func remedy(found protocol) string {
 	}
 }
 
+func (c *Conn) logWrongPort(found protocol, remedy string) {
+	c.Log(zerolog.WarnLevel).Msgf("a client spoke %s to the wrong port; %s", found, remedy)
+}
+
 // turnAway logs a client that has dialled the wrong port, and tells it so if it
 // speaks HTTP. It returns no handler.
 func (c *Conn) turnAway(found protocol, remedy string) Handler {
-	c.Log(zerolog.WarnLevel).Msgf("a client spoke %s to the wrong port; %s", found, remedy)
+	c.logWrongPort(found, remedy)
 	if found == protoHTTP {
 		_ = c.socket.SetWriteDeadline(time.Now().Add(hurriedDrainTime))
 		_, _ = io.WriteString(c.stream, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"+

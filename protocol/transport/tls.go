@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -50,50 +49,6 @@ type Keys struct {
 	Certificate tls.Certificate
 	// ClientCAs verify clients' certificates. It may be nil with NoClientAuth.
 	ClientCAs *x509.CertPool
-}
-
-// PEMFiles reads a certificate chain, its key and, unless clientCAFile is empty,
-// the authorities that sign clients' certificates.
-func PEMFiles(certFile, keyFile, clientCAFile string) KeySource {
-	files := []string{certFile, keyFile}
-	if clientCAFile != "" {
-		files = append(files, clientCAFile)
-	}
-	return KeySource{Files: files, Load: func() (keys Keys, err error) {
-		if keys.Certificate, err = loadKeyPair(certFile, keyFile); err != nil {
-			return Keys{}, fmt.Errorf("load certificate %s with key %s: %w", certFile, keyFile, err)
-		}
-		if clientCAFile == "" {
-			return keys, nil
-		}
-		authorities, err := readPEM(clientCAFile)
-		if err != nil {
-			return Keys{}, fmt.Errorf("load client authorities: %w", err)
-		}
-		keys.ClientCAs = x509.NewCertPool()
-		if !keys.ClientCAs.AppendCertsFromPEM(authorities) {
-			return Keys{}, fmt.Errorf("load client authorities: %s holds no PEM certificate", clientCAFile)
-		}
-		return keys, nil
-	}}
-}
-
-func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	chain, err := readPEM(certFile)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	key, err := readPEM(keyFile)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair(chain, key)
-}
-
-// readPEM drops a byte order mark, which would hide the file's first block.
-func readPEM(file string) ([]byte, error) {
-	data, err := os.ReadFile(file)
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
 // keyRing holds the configuration that the key files last gave.

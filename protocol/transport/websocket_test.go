@@ -1,0 +1,115 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/coder/websocket"
+)
+
+type wsClient struct {
+	*websocket.Conn
+	t   *testing.T
+	ctx context.Context
+}
+
+func dialWebSocket(t *testing.T, url string, options websocket.DialOptions) wsClient {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	ws, _, err := websocket.Dial(ctx, url, &options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ws.SetReadLimit(-1)
+	t.Cleanup(func() { _ = ws.CloseNow() })
+	return wsClient{ws, t, ctx}
+}
+
+func (c wsClient) send(messages ...string) {
+	c.t.Helper()
+	for _, message := range messages {
+		if err := c.Write(c.ctx, websocket.MessageBinary, []byte(message)); err != nil {
+			c.t.Fatal(err)
+		}
+	}
+}
+
+func (c wsClient) want(kind websocket.MessageType, message string) {
+	c.t.Helper()
+	if gotKind, got, err := c.Read(c.ctx); err != nil || gotKind != kind || string(got) != message {
+		c.t.Fatalf("got %v %.40q, %v; want %v %.40q", gotKind, got, err, kind, message)
+	}
+}
+
+func TestWebSocketIsAStreamInAndAFrameAMessageOut(t *testing.T) {
+	f := start(t, Options{STOMP: echo(""), WebSocket: &WebSocket{}})
+	client := dialWebSocket(t, "ws://"+f.listen()+"/any/path", websocket.DialOptions{Subprotocols: []string{"v10.stomp", "v12.stomp"}})
+	if got := client.Subprotocol(); got != "v12.stomp" {
+		t.Errorf("got sub-protocol %q", got)
+	}
+	large := strings.Repeat("x", 1<<20) + "\n"
+	client.send("CON", "", "NECT\ngr\xc3", "\xbcn\n\xff\n", large)
+	client.want(websocket.MessageText, "CONNECT\n")
+	client.want(websocket.MessageText, "grün\n")
+	client.want(websocket.MessageBinary, "\xff\n")
+	client.want(websocket.MessageText, large)
+}
+
+func TestAMQPOverSecureWebSocketIsAlwaysBinary(t *testing.T) {
+	server, alice := selfSigned(t, "server"), selfSigned(t, "alice")
+	f := start(t, Options{
+		STOMP: echo("stomp:"), AMQP: echo(""), WebSocket: &WebSocket{},
+		TLS: &TLS{Keys: fixedKeys(Keys{server, trusting(alice)}), ClientAuth: NeedClientAuth},
+	})
+	secure := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusting(server), Certificates: []tls.Certificate{alice}}}
+	client := dialWebSocket(t, "wss://"+f.listen(), websocket.DialOptions{Subprotocols: []string{"amqp"}, HTTPClient: &http.Client{Transport: secure}})
+	if got := client.Subprotocol(); got != "amqp" {
+		t.Errorf("got sub-protocol %q", got)
+	}
+	client.send(amqpHeader+"\n", "who\n")
+	client.want(websocket.MessageBinary, amqpHeader+"\n")
+	client.want(websocket.MessageBinary, "alice\n")
+}
+
+func TestWebSocketClosesCleanlyAfterItsLastWords(t *testing.T) {
+	f := start(t, Options{STOMP: echo(""), WebSocket: &WebSocket{}})
+	client := dialWebSocket(t, "ws://"+f.listen(), websocket.DialOptions{})
+	client.send("a\n")
+	client.want(websocket.MessageText, "a\n")
+	go f.Shutdown(context.Background())
+	client.want(websocket.MessageText, ErrShutdown.Error())
+	if _, _, err := client.Read(client.ctx); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func upgradeRequest(extra string) string {
+	return "GET / HTTP/1.1\r\nHost: broker:61614\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
+		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n" + extra + "\r\n"
+}
+
+func TestUpgradesAreChecked(t *testing.T) {
+	for request, want := range map[string]string{
+		upgradeRequest(""): "HTTP/1.1 101",
+		upgradeRequest("Origin: http://broker:61614\r\n"):              "HTTP/1.1 101",
+		upgradeRequest("Origin: https://app.example.com\r\n"):          "HTTP/1.1 101",
+		upgradeRequest("Origin: https://example.org\r\n"):              "HTTP/1.1 403",
+		upgradeRequest("Origin: null\r\n"):                             "HTTP/1.1 403",
+		"GET / HTTP/1.1\r\nHost: broker\r\n\r\n":                       "HTTP/1.1 426",
+		upgradeRequest(strings.Repeat("Cookie: c\r\n", MaxLoginBytes)): "",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client := start(t, Options{STOMP: echo(""), WebSocket: &WebSocket{AllowedOrigins: []string{"*.example.com"}}}).pipe()
+			go func() { _, _ = io.WriteString(client, request) }()
+			if got, _ := io.ReadAll(io.LimitReader(client, 12)); string(got) != want {
+				t.Errorf("%.200q got %q, want %q", request, got, want)
+			}
+		})
+	}
+}
