@@ -53,7 +53,10 @@ linters:
         interop:
           files: ["${base-path}/interop-tests/**"]
           list-mode: lax
-          allow: [github.com/ferrymq/ferry/interop-tests, github.com/ferrymq/ferry/protocol/bench]
+          allow:
+            - github.com/ferrymq/ferry/interop-tests
+            - github.com/ferrymq/ferry/protocol/bench
+            - github.com/ferrymq/ferry/storage/storetest/database
           deny:
             - {pkg: github.com/ferrymq/ferry, desc: these tests drive the binary from outside}
 

@@ -2,10 +2,10 @@
 
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.1.0-dev)
 FUZZTIME ?= 10s
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # Further flags for go test, as in: make interop TESTFLAGS='-v -run Client'
 TESTFLAGS ?=
 
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 TAGS     = interop,compare,torture
 CONSOLE  = protocol/admin/console
 CLIENTS  = interop-tests/clients
@@ -51,11 +51,14 @@ bench: ## Run the Go benchmarks
 	go test -p 1 -run '^$$' -bench . -benchmem $(TESTFLAGS) ./...
 
 interop: $(NODE_MODULES) ## Test the binary against real clients, databases and brokers
-	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/...
+	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/... ./storage/jdbc/
+
+dist: $(NFPM) ## Build binaries and packages for PLATFORMS into dist/
+	cmd/ferry/packaging/dist.sh $(VERSION) $(NFPM) $(PLATFORMS)
 
 check: test lint types interop ## All of the above that CI requires
 
-tools: $(LINT) $(NFPM) $(NODE_MODULES) ## Fetch and build the tools ahead of their use
+tools: $(LINT) $(NODE_MODULES) ## Fetch and build the tools of check ahead of their use
 
 clean: ## Remove what make has built
 	rm -rf ferry bin dist $(CLIENTS)/node_modules
