@@ -23,6 +23,8 @@ type Changes struct {
 
 	at   Position
 	disk *disk
+	// offered says that the index may have them, so that they must not change.
+	offered bool
 }
 
 // QueueChange is a queue's record and its mark.

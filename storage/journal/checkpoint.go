@@ -17,7 +17,7 @@ import (
 const keepInterval = time.Second
 
 // keep is the keeper's goroutine.
-func (s *Store) keep() {
+func (s *engine) keep() {
 	ticker := time.NewTicker(min(keepInterval, s.opts.CheckpointInterval))
 	defer ticker.Stop()
 	last, wake := time.Now(), s.wakeKeep
@@ -52,10 +52,10 @@ func (s *Store) keep() {
 }
 
 // tidy writes a checkpoint and reclaims what space it can.
-func (s *Store) tidy() (err error) {
+func (s *engine) tidy() (err error) {
 	for more := true; more && err == nil && s.ctx.Err() == nil; {
 		s.keeping.Lock()
-		if err = s.checkpoint(s.ctx, s.barrier); err == nil {
+		if err = s.checkpoint(s.ctx, s.graceAndBarrier); err == nil {
 			more, err = s.reclaim()
 		}
 		s.keeping.Unlock()
@@ -68,7 +68,7 @@ func (s *Store) tidy() (err error) {
 
 // checkpoint brings the index up to the present, calling sync before it gives
 // the index a layer. The caller holds keeping.
-func (s *Store) checkpoint(ctx context.Context, sync func() error) error {
+func (s *engine) checkpoint(ctx context.Context, sync func() error) error {
 	for fresh := false; !fresh; {
 		// A layer that the index refused earlier goes first.
 		if fresh = s.uncommitted == nil; fresh && !s.freeze() {
@@ -84,12 +84,34 @@ func (s *Store) checkpoint(ctx context.Context, sync func() error) error {
 	return nil
 }
 
-func (s *Store) barrier() error { return storage.ApplyAndWait(s, &storage.Batch{}) }
+func (s *engine) barrier() error { return storage.ApplyAndWait(s, &storage.Batch{}) }
+
+// graceAndBarrier waits, and then keeps from the index the frozen adds that were
+// removed meanwhile. The barrier makes those removes as durable as the checkpoint.
+func (s *engine) graceAndBarrier() error {
+	if c := s.uncommitted; s.kind.HoldsBodies && s.kind.Grace > 0 && !c.offered {
+		select {
+		case <-s.ctx.Done():
+			return storage.ErrClosed
+		case <-time.After(s.kind.Grace):
+		}
+		for i := range c.Lanes {
+			lane := &c.Lanes[i]
+			edits := slices.Clone(lane.Edits) // readers share the frozen layer's
+			s.mu.Lock()
+			lane.Edits = slices.DeleteFunc(edits, func(e Edit) bool {
+				return e.Action == Put && !s.active.amend(lane.Queue, &e.Entry)
+			})
+			s.mu.Unlock()
+		}
+	}
+	return s.barrier()
+}
 
 func alreadySynced() error { return nil }
 
 // freeze sets the active layer aside for the index, unless nothing has changed.
-func (s *Store) freeze() bool {
+func (s *engine) freeze() bool {
 	s.mu.Lock()
 	y := s.active
 	if !y.changed {
@@ -113,8 +135,9 @@ func (s *Store) freeze() bool {
 }
 
 // commit hands the frozen layer to the index, and then lets go of it.
-func (s *Store) commit(ctx context.Context) error {
+func (s *engine) commit(ctx context.Context) error {
 	c := s.uncommitted
+	c.offered = true
 	if err := s.index.Commit(ctx, c); err != nil {
 		if errors.Is(err, storage.ErrFenced) {
 			s.failure.Store(&err)

@@ -18,7 +18,7 @@ const (
 
 // compact copies what is live in the oldest segments to the end of the log, so
 // that they are empty after the next checkpoint.
-func (s *Store) compact(old []segment, live map[int64]int64) (moved bool, err error) {
+func (s *engine) compact(old []segment, live map[int64]int64) (moved bool, err error) {
 	m := mover{store: s, lookups: map[laneID]lookup{}}
 	budget, count := s.disk.segmentBytes, 0
 	room := s.disk.measure() - s.disk.smallBytes
@@ -41,7 +41,7 @@ func (s *Store) compact(old []segment, live map[int64]int64) (moved bool, err er
 
 // mover copies live messages, a chunk at a time so that batches pass between.
 type mover struct {
-	store   *Store
+	store   *engine
 	lookups map[laneID]lookup
 	moved   bool
 

@@ -63,6 +63,7 @@ func simulate(t *testing.T, seed uint64) (cuts int) {
 		T: t, kind: memKinds()[seed%2], history: []*storetest.Model{{}},
 		random: rand.New(rand.NewPCG(seed, 1)), faults: rand.New(rand.NewPCG(seed, 2)),
 	}
+	defer time.Sleep(time.Minute) // goleveldb's last goroutine outlives Close by a second
 	fs := vfs.NewMem()
 	for range 3 {
 		fs = s.live(fs, seed%4 >= 2)
@@ -74,7 +75,6 @@ func simulate(t *testing.T, seed uint64) (cuts int) {
 		s.applied = s.recovered(cut{fs: fs.Kill(), confirmed: s.confirmed, applied: s.applied})
 		s.history = s.history[:s.applied+1]
 	}
-	time.Sleep(time.Minute) // goleveldb's last goroutine outlives Close by a second
 	return cuts
 }
 

@@ -24,13 +24,17 @@ type disk struct {
 	log         zerolog.Logger
 	buffers     sync.Pool
 
-	// These are fixed once the store has recovered. A segment has smallBytes if it
-	// is the first, or if the disk is full.
+	// These are fixed once the store has recovered. A segment has smallBytes if the
+	// disk is full, or if it has to be filled with zeros on the spot.
 	storeID                                uint64
 	segmentBytes, smallBytes, reserveBytes int64
 
 	full, low atomic.Bool
-	wakeFill  chan struct{}
+	// refused says that a write found no space, whatever the file system reports as
+	// free, and that the ballast has not fitted since.
+	refused    atomic.Bool
+	smallSyncs atomic.Bool
+	wakeFill   chan struct{}
 
 	mu       sync.Mutex
 	segments []segment // ascending, without gaps
@@ -38,7 +42,6 @@ type disk struct {
 	doomed     int64
 	spares     []string // files of segmentBytes, ready to be segments
 	spareNames int
-	wantSpare  bool
 	hasBallast bool
 }
 
@@ -97,38 +100,37 @@ func (d *disk) before(number int64) []segment {
 func (d *disk) draft(h *segmentHeader, need int64) (path string, err error) {
 	if path, ok := d.takeSpare(); ok {
 		h.size = max(d.segmentBytes, need)
-		return path, d.format(path, d.fs.Edit, *h)
+		return path, d.format(path, d.fs.Edit, *h, false)
 	}
 	path = d.sparePath()
-	if d.measure(); h.number > 1 && !d.full.Load() {
+	d.measure()
+	// While syncs are small, a small segment filled here and now serves better than
+	// a large one that is not, until the filler has a spare ready.
+	fill := d.smallSyncs.Load() && need < d.smallBytes
+	if !fill && !d.full.Load() {
 		h.size = max(d.segmentBytes, need)
-		if err := d.format(path, d.fs.Create, *h); !vfs.IsFull(err) {
+		if err := d.format(path, d.fs.Create, *h, false); !vfs.IsFull(err) {
 			return path, err
 		}
 	}
 	h.size = max(d.smallBytes, need)
-	return path, d.format(path, d.fs.Create, *h)
+	return path, d.format(path, d.fs.Create, *h, fill)
 }
 
-func (d *disk) format(path string, open func(string) (vfs.File, error), h segmentHeader) error {
-	f, err := open(path)
-	if err == nil {
-		err = f.Allocate(h.size)
-		if err == nil && h.number == 1 {
+func (d *disk) format(path string, open func(string) (vfs.File, error), h segmentHeader, fill bool) error {
+	return d.prepareFile(path, open, func(f vfs.File) error {
+		err := f.Allocate(h.size)
+		if err == nil && fill {
 			err = writeZeros(f, 0, h.size)
 		}
 		if err == nil {
 			_, err = f.WriteAt(h.encode(), 0)
 		}
-		if err == nil {
-			err = f.Sync()
+		if err != nil {
+			return err
 		}
-		err = errors.Join(err, f.Close())
-	}
-	if err != nil {
-		d.discard(path)
-	}
-	return err
+		return f.Sync()
+	})
 }
 
 // publish makes a draft the last segment, and opens it.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
@@ -160,4 +161,19 @@ func TestFencedIndexStopsTheStore(t *testing.T) {
 	if err := storage.ApplyAndWait(r.store, &storage.Batch{}); !errors.Is(err, storage.ErrFenced) {
 		t.Errorf("a batch got %v", err)
 	}
+}
+
+func TestGraceSparesTheIndexWhatWasInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		x, kind := newHeldIndex(t)
+		kind.Grace = time.Second
+		r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), CheckpointEntries: 50})
+		removes := r.send(r.queue("orders"), 100, 10).Removes
+		synctest.Wait()
+		r.apply(&storage.Batch{Removes: removes[3:]})
+		time.Sleep(2 * time.Second)
+		if r.check(); x.added.Load() != 3 {
+			t.Errorf("the index got %d messages, want 3", x.added.Load())
+		}
+	})
 }

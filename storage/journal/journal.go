@@ -20,7 +20,7 @@
 //     that names it, are synced. The log alone can thus rebuild the index.
 //   - Only the last segment can have a torn tail.
 //
-// Lock order: Store.keeping, then either Store.mu or disk.mu. Only keeping
+// Lock order: engine.keeping, then either engine.mu or disk.mu. Only keeping
 // is held during I/O.
 package journal
 
@@ -87,13 +87,16 @@ type Kind struct {
 	// HoldsBodies says that the index takes over the messages themselves at a
 	// checkpoint. The log then keeps nothing older, and cannot rebuild the index.
 	HoldsBodies bool
+	// Grace is how long a routine checkpoint waits for consumers, so that an index
+	// that holds bodies is also spared the messages in flight when it began.
+	Grace time.Duration
 	// NewIndex is called once the folder is locked. With readOnly the index is
 	// only loaded and read, and must change nothing.
 	NewIndex func(fs vfs.FS, dir string, readOnly bool) Index
 }
 
-// Store implements storage.Store.
-type Store struct {
+// engine implements storage.Store.
+type engine struct {
 	kind  Kind
 	opts  Options
 	log   zerolog.Logger
@@ -136,8 +139,8 @@ func Open(ctx context.Context, common storage.Options, opts Options, kind Kind) 
 	return s, nil
 }
 
-func open(ctx context.Context, common storage.Options, opts Options, kind Kind) (*Store, error) {
-	s := &Store{kind: kind, opts: opts.withDefaults(), log: common.Log, wakeKeep: make(chan struct{}, 1)}
+func open(ctx context.Context, common storage.Options, opts Options, kind Kind) (*engine, error) {
+	s := &engine{kind: kind, opts: opts.withDefaults(), log: common.Log, wakeKeep: make(chan struct{}, 1)}
 	if opts.FS == nil {
 		lock, err := folder.Claim(ctx, common, kind.Name, formatVersion)
 		if err != nil {
@@ -162,10 +165,10 @@ func open(ctx context.Context, common storage.Options, opts Options, kind Kind) 
 }
 
 // Apply implements storage.Store.
-func (s *Store) Apply(b *storage.Batch) { s.inbox.Put(b) }
+func (s *engine) Apply(b *storage.Batch) { s.inbox.Put(b) }
 
 // LastSeq implements storage.Store.
-func (s *Store) LastSeq() storage.Seq {
+func (s *engine) LastSeq() storage.Seq {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.progress.lastSeq
@@ -173,7 +176,7 @@ func (s *Store) LastSeq() storage.Seq {
 
 // Status implements storage.Store. UsedBytes counts what is live, so that it
 // falls as messages are consumed rather than a segment at a time.
-func (s *Store) Status() storage.Status {
+func (s *engine) Status() storage.Status {
 	status := storage.Status{Full: s.disk.full.Load() || s.overfull.Load(), UsedBytes: s.usedBytes.Load()}
 	if err := s.failure.Load(); err != nil {
 		status.Err = *err
@@ -182,7 +185,7 @@ func (s *Store) Status() storage.Status {
 }
 
 // Close implements storage.Store.
-func (s *Store) Close() error {
+func (s *engine) Close() error {
 	s.closeOnce.Do(func() {
 		s.cancel()
 		s.helpers.Wait()
@@ -206,7 +209,7 @@ func (s *Store) Close() error {
 	return s.closeErr
 }
 
-func (s *Store) lastCheckpoint() {
+func (s *engine) lastCheckpoint() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if err := s.checkpoint(ctx, alreadySynced); err != nil {
@@ -214,7 +217,7 @@ func (s *Store) lastCheckpoint() {
 	}
 }
 
-func (s *Store) release() error {
+func (s *engine) release() error {
 	err := errors.Join(s.writer.tail.close(), s.index.Close())
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
@@ -302,4 +303,28 @@ func TestCommitsAllocateNothingForEachMessage(t *testing.T) {
 	if allocs > count/10 {
 		t.Errorf("%v allocations for %d messages", allocs, count)
 	}
+}
+
+// A quota refuses writes while the file system still reports free space.
+func TestFullUntilWritesSucceedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := vfs.NewMem()
+		r := newRig(t, memKinds()[1], journal.Options{FS: fs})
+		remove := r.send(r.queue("orders"), 10, 100)
+		fs.SetHook(func(op vfs.Op) error {
+			if op.Kind == "create" {
+				return syscall.EDQUOT
+			}
+			return nil
+		})
+		if time.Sleep(time.Minute); !r.store.Status().Full {
+			t.Error("the store is not full")
+		}
+		r.apply(remove)
+		fs.SetHook(nil)
+		if time.Sleep(5 * time.Second); r.store.Status().Full {
+			t.Error("the store is still full")
+		}
+		r.check()
+	})
 }

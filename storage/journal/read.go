@@ -45,7 +45,7 @@ func (q *query) lanes() (from, to uint8) {
 }
 
 // Read implements storage.Store.
-func (s *Store) Read(r storage.Range) ([]storage.Record, error) {
+func (s *engine) Read(r storage.Range) ([]storage.Record, error) {
 	return s.records(query{
 		listID: listID{r.Queue, r.Priority},
 		after:  Entry{Seq: r.After}, through: Entry{Seq: r.Through},
@@ -54,7 +54,7 @@ func (s *Store) Read(r storage.Range) ([]storage.Record, error) {
 }
 
 // Due implements storage.Store.
-func (s *Store) Due(r storage.DueRange) ([]storage.Record, int64, error) {
+func (s *engine) Due(r storage.DueRange) ([]storage.Record, int64, error) {
 	until := Entry{Due: r.Until, Seq: storage.MaxSeq}
 	q := query{
 		listID: listID{r.Queue, timeList},
@@ -73,7 +73,7 @@ func (s *Store) Due(r storage.DueRange) ([]storage.Record, int64, error) {
 	return records, later[0].Due, nil
 }
 
-func (s *Store) records(q query) ([]storage.Record, error) {
+func (s *engine) records(q query) ([]storage.Record, error) {
 	for {
 		first := s.disk.first()
 		entries, err := s.entries(q)
@@ -90,7 +90,7 @@ func (s *Store) records(q query) ([]storage.Record, error) {
 }
 
 // entries combines the three layers, starting again if a checkpoint ends meanwhile.
-func (s *Store) entries(q query) ([]Entry, error) {
+func (s *engine) entries(q query) ([]Entry, error) {
 	for s.ctx.Err() == nil {
 		s.mu.Lock()
 		entries, current, err := s.entriesLocked(q)
@@ -102,7 +102,7 @@ func (s *Store) entries(q query) ([]Entry, error) {
 	return nil, storage.ErrClosed
 }
 
-func (s *Store) entriesLocked(q query) (entries []Entry, current bool, err error) {
+func (s *engine) entriesLocked(q query) (entries []Entry, current bool, err error) {
 	entries, current, err = s.indexedLocked(q)
 	if err != nil || !current || s.queues[q.queue] == nil {
 		return nil, current, err
@@ -126,7 +126,7 @@ func (s *Store) entriesLocked(q query) (entries []Entry, current bool, err error
 
 // indexedLocked returns the query's first live entries in the index. It releases
 // the lock while it reads, and current is false if a checkpoint ended then.
-func (s *Store) indexedLocked(q query) (entries []Entry, current bool, err error) {
+func (s *engine) indexedLocked(q query) (entries []Entry, current bool, err error) {
 	owner, generation, order := s.queues[q.queue], s.generation, q.order()
 	if !owner.narrow(&q) {
 		return nil, true, nil

@@ -8,7 +8,7 @@ import (
 // reclaim deletes the oldest segments if nothing in them is live, or else moves
 // what is if the log holds too much that is not. more asks for another checkpoint
 // and another call. The caller holds keeping, and has just written a checkpoint.
-func (s *Store) reclaim() (more bool, err error) {
+func (s *engine) reclaim() (more bool, err error) {
 	if s.snapshots.Load() > 0 {
 		return false, nil
 	}
@@ -54,7 +54,7 @@ func totalBytes(segments []segment) (n int64) {
 // wasteful reports whether segments hold so much dead data that copying the
 // live part is due. With as much dead as live, copying at most doubles the
 // writes. A disk that is nearly full justifies more.
-func (s *Store) wasteful(segments []segment, live map[int64]int64, liveBytes int64) bool {
+func (s *engine) wasteful(segments []segment, live map[int64]int64, liveBytes int64) bool {
 	for _, g := range segments {
 		liveBytes += live[g.number]
 	}
@@ -66,7 +66,7 @@ func (s *Store) wasteful(segments []segment, live map[int64]int64, liveBytes int
 }
 
 // trim deletes the segments before first, once the log can do without them.
-func (s *Store) trim(first int64) error {
+func (s *engine) trim(first int64) error {
 	s.mu.Lock()
 	catalog := s.progress.catalog
 	s.mu.Unlock()
@@ -92,7 +92,7 @@ func (s *Store) trim(first int64) error {
 
 // writeCatalog carries every queue's record and mark forward, and returns the
 // segment from which the log has them all.
-func (s *Store) writeCatalog() (from int64, err error) {
+func (s *engine) writeCatalog() (from int64, err error) {
 	s.mu.Lock()
 	from = s.applied.Segment
 	queues := slices.Collect(maps.Values(s.queues))

@@ -15,7 +15,7 @@ import (
 const recheckBytes = 64 << 20
 
 // recover brings the index and the writer to the end of the log.
-func (s *Store) recover(ctx context.Context) error {
+func (s *engine) recover(ctx context.Context) error {
 	d := s.disk
 	if err := d.prepare(); err != nil {
 		return fmt.Errorf("open the journal: %w", err)
@@ -85,7 +85,7 @@ func (d *disk) readHeader(number int64) (h segmentHeader, size int64, err error)
 
 // loadIndex loads the index, or resets it if it is of no use, and returns where
 // replay starts.
-func (s *Store) loadIndex(ctx context.Context) (Position, error) {
+func (s *engine) loadIndex(ctx context.Context) (Position, error) {
 	start := checkpoint{at: Position{1, segmentHeaderBytes}, progress: progress{first: 1, catalog: 1}}
 	if len(s.disk.segments) > 0 {
 		start.at.Segment = s.disk.segments[0].number
@@ -113,7 +113,7 @@ func (s *Store) loadIndex(ctx context.Context) (Position, error) {
 }
 
 // matchCheckpoint checks that the log goes on from where the index stopped.
-func (s *Store) matchCheckpoint(stored []byte, start checkpoint) (checkpoint, error) {
+func (s *engine) matchCheckpoint(stored []byte, start checkpoint) (checkpoint, error) {
 	d := s.disk
 	if stored == nil {
 		if start.at.Segment > 1 {
@@ -142,7 +142,7 @@ func newStoreID() uint64 {
 }
 
 // create starts a new log.
-func (s *Store) create() error {
+func (s *engine) create() error {
 	d := s.disk
 	d.storeID = newStoreID()
 	header := segmentHeader{storeID: d.storeID, number: 1}
@@ -160,7 +160,7 @@ func (s *Store) create() error {
 
 // openTail finds the end of the log, tells a torn tail from damage, and makes
 // all that is before the end durable.
-func (s *Store) openTail(checkpointed Position) error {
+func (s *engine) openTail(checkpointed Position) error {
 	d := s.disk
 	last := d.segments[len(d.segments)-1]
 	sc, err := d.scan(last)
@@ -213,7 +213,7 @@ func (s *Store) openTail(checkpointed Position) error {
 
 // replay applies a segment's frames from a position on, and checks those that
 // come shortly before it.
-func (s *Store) replay(ctx context.Context, g segment, from Position) error {
+func (s *engine) replay(ctx context.Context, g segment, from Position) error {
 	offset, read := int64(segmentHeaderBytes), (*scanner).wholeFrame
 	if tail := &s.writer.tail; g.number == tail.header.number {
 		g.end, read = tail.synced, (*scanner).frame // openTail has checked it

@@ -106,7 +106,7 @@ func (v *survey) planTrim(last *segmentPlan) {
 	p.first, p.catalog = max(p.first, v.plans[0].header.number), 0
 	ops := p.append([]byte{byte(opTrim)})
 	h := frameHeader{tag: last.header.tag(), offset: last.end}
-	for _, offset := range v.orphans {
+	for _, offset := range last.orphans {
 		if offset >= last.end {
 			last.patches = append(last.patches, patch{offset, make([]byte, frameHeaderBytes)})
 		}
@@ -143,7 +143,7 @@ func (v *survey) patchSegment(plan *segmentPlan) error {
 
 // salvage deals with the entries that the index still has in holes: it copies
 // those whose bodies are sound to the end of the log, and removes the others.
-func (v *survey) salvage(ctx context.Context, s *Store) error {
+func (v *survey) salvage(ctx context.Context, s *engine) error {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
 	m := mover{store: s}

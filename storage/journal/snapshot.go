@@ -8,7 +8,7 @@ import (
 
 // Queues implements storage.Store. It writes a checkpoint first: only the index
 // can tell whether a remove named a record that existed.
-func (s *Store) Queues() ([]storage.QueueState, error) {
+func (s *engine) Queues() ([]storage.QueueState, error) {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
 	if err := s.catchUp(); err != nil {
@@ -19,7 +19,7 @@ func (s *Store) Queues() ([]storage.QueueState, error) {
 
 // Snapshot implements storage.Store. It writes a checkpoint first, and no
 // segment is reclaimed until it is closed.
-func (s *Store) Snapshot() (storage.Snapshot, error) {
+func (s *engine) Snapshot() (storage.Snapshot, error) {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
 	if err := s.catchUp(); err != nil {
@@ -33,7 +33,7 @@ func (s *Store) Snapshot() (storage.Snapshot, error) {
 	return &snapshot{store: s, index: index}, nil
 }
 
-func (s *Store) catchUp() error {
+func (s *engine) catchUp() error {
 	if s.ctx.Err() != nil {
 		return storage.ErrClosed
 	}
@@ -41,7 +41,7 @@ func (s *Store) catchUp() error {
 }
 
 type snapshot struct {
-	store *Store
+	store *engine
 	index IndexSnapshot
 	once  sync.Once
 }

@@ -20,7 +20,7 @@ const (
 	// A busy log keeps up to maxSpares recycled segments, and one that has not
 	// needed any for spareTimeout keeps one.
 	maxSpares    = 3
-	spareTimeout = 3 * time.Second
+	spareTimeout = 2 * time.Second
 	// A sync into blocks that were never written also commits the file system's
 	// own journal. Filling a segment with zeros first avoids that, but doubles the
 	// writes, so it pays only while syncs are smaller than maxFilledSyncBytes.
@@ -55,6 +55,7 @@ func (d *disk) prepare() error {
 		d.reserveBytes = reserve
 	}
 	d.smallBytes = min(smallSegmentBytes, max(d.segmentBytes/8, minSegmentBytes))
+	d.smallSyncs.Store(true)
 	d.measure()
 	// A process that was killed may have left names that are visible but not durable.
 	return d.fs.SyncDir(d.dir)
@@ -65,15 +66,13 @@ func (d *disk) chunkBytes() int64 { return min(frameBytes, d.smallBytes/2) }
 
 // measure updates full, and returns the free space, counting spare segments.
 func (d *disk) measure() int64 {
-	space, err := d.fs.Space(d.dir)
-	if err != nil || space.Total == 0 {
-		d.full.Store(false)
-		return math.MaxInt64 // only a failed write will tell
+	free := int64(math.MaxInt64) // if the file system cannot tell, a failed write will
+	if space, err := d.fs.Space(d.dir); err == nil && space.Total > 0 {
+		d.mu.Lock()
+		free = space.Free + int64(len(d.spares))*d.segmentBytes
+		d.mu.Unlock()
 	}
-	d.mu.Lock()
-	free := space.Free + int64(len(d.spares))*d.segmentBytes
-	d.mu.Unlock()
-	full, low := free < d.reserveBytes, free < 2*d.reserveBytes
+	full, low := free < d.reserveBytes || d.refused.Load(), free < 2*d.reserveBytes
 	wasFull, wasLow := d.full.Swap(full), d.low.Swap(low)
 	left := humanize.IBytes(uint64(max(free, 0)))
 	switch {
@@ -93,6 +92,7 @@ func (d *disk) makeRoom() {
 	d.discard(d.ballastPath())
 	d.mu.Lock()
 	d.hasBallast = false
+	d.refused.Store(true)
 	d.mu.Unlock()
 	d.measure()
 }
@@ -130,9 +130,7 @@ func (d *disk) dropSpares(keep int) {
 // prepareNext tells the filler that the last segment is half used, by syncs of
 // syncBytes on average.
 func (d *disk) prepareNext(syncBytes int64) {
-	d.mu.Lock()
-	d.wantSpare = syncBytes < maxFilledSyncBytes
-	d.mu.Unlock()
+	d.smallSyncs.Store(syncBytes < maxFilledSyncBytes)
 	signal(d.wakeFill)
 }
 
@@ -154,13 +152,13 @@ func (d *disk) fill(ctx context.Context) {
 
 func (d *disk) fillSpare(ctx context.Context) {
 	d.mu.Lock()
-	wanted := d.wantSpare && len(d.spares) == 0
+	wanted := !d.full.Load() && d.smallSyncs.Load() && len(d.spares) == 0
 	d.mu.Unlock()
 	if !wanted || d.measure()-d.segmentBytes < d.reserveBytes {
 		return
 	}
 	path := d.sparePath()
-	err := d.create(path, func(f vfs.File) (err error) {
+	err := d.prepareFile(path, d.fs.Create, func(f vfs.File) (err error) {
 		for at := int64(0); at < d.segmentBytes && err == nil; at += fillStepBytes {
 			err = errors.Join(ctx.Err(), writeZeros(f, at, min(at+fillStepBytes, d.segmentBytes)), f.Sync())
 		}
@@ -177,25 +175,27 @@ func (d *disk) fillSpare(ctx context.Context) {
 // stays small.
 func (d *disk) layBallast() {
 	d.mu.Lock()
-	wanted := !d.hasBallast && d.segments[len(d.segments)-1].number > 1
+	wanted := !d.hasBallast && (d.refused.Load() || d.segments[len(d.segments)-1].number > 1)
 	d.mu.Unlock()
 	size := ballastSegments * d.smallBytes
 	if !wanted || d.measure()-size < d.reserveBytes {
 		return
 	}
-	err := d.create(d.ballastPath(), func(f vfs.File) error { return f.Allocate(size) })
+	err := d.prepareFile(d.ballastPath(), d.fs.Create, func(f vfs.File) error { return f.Allocate(size) })
 	d.mu.Lock()
-	d.hasBallast = err == nil
+	if d.hasBallast = err == nil; d.hasBallast {
+		d.refused.Store(false)
+	}
 	d.mu.Unlock()
 }
 
-// create makes a file, and leaves none behind if it fails.
-func (d *disk) create(path string, fill func(vfs.File) error) error {
-	f, err := d.fs.Create(path)
-	if err != nil {
-		return err
+// prepareFile opens, fills and closes a file, and leaves none behind if it fails.
+func (d *disk) prepareFile(path string, open func(string) (vfs.File, error), fill func(vfs.File) error) error {
+	f, err := open(path)
+	if err == nil {
+		err = errors.Join(fill(f), f.Close())
 	}
-	if err = errors.Join(fill(f), f.Close()); err != nil {
+	if err != nil {
 		d.discard(path)
 	}
 	return err

@@ -11,7 +11,7 @@ import (
 // index that is away, before the store reports that it is full.
 const maxBehind = 32
 
-// state is what the store holds in memory. Store.mu guards it.
+// state is what the store holds in memory. engine.mu guards it.
 type state struct {
 	// queues gains and loses keys only on the writer's goroutine, which may
 	// therefore look one up without the lock.
@@ -68,7 +68,7 @@ func (st *state) load(c checkpoint, queues []storage.QueueState) {
 
 // applyFrame gives effect to a frame, whether just written or replayed, and
 // reports whether a checkpoint is due.
-func (s *Store) applyFrame(segment int64, h frameHeader, ops []byte) (due bool) {
+func (s *engine) applyFrame(segment int64, h frameHeader, ops []byte) (due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.ops.reset(ops, Position{segment, h.bodiesAt()}); s.ops.next(); {
@@ -83,11 +83,11 @@ func (s *Store) applyFrame(segment int64, h frameHeader, ops []byte) (due bool) 
 	return s.checkpointDueLocked()
 }
 
-func (s *Store) checkpointDueLocked() bool {
+func (s *engine) checkpointDueLocked() bool {
 	return s.active.load >= s.opts.CheckpointEntries || s.active.logBytes >= s.opts.CheckpointBytes
 }
 
-func (s *Store) publishUsageLocked() {
+func (s *engine) publishUsageLocked() {
 	s.usedBytes.Store(max(s.indexBytes+s.frozen.growth+s.active.growth, 0))
 	s.overfull.Store(s.active.load >= maxBehind*max(s.opts.CheckpointEntries, 1<<10))
 }

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ferrymq/ferry/storage"
@@ -13,7 +14,9 @@ type segmentPlan struct {
 	// missing, headless and short say what is wrong with the file as a whole.
 	missing, headless, short bool
 	end                      int64
-	patches                  []patch
+	// orphans are the offsets of the frames from its first fault on, if its end is unknown.
+	orphans []int64
+	patches []patch
 }
 
 type patch struct {
@@ -84,6 +87,30 @@ func (v *survey) planMissing() {
 	}
 }
 
+// planMissingStart deals with segments that are needed and are older than any that
+// exists. Those from the checkpoint on are made again, so that the index stays
+// usable and can say what they held.
+func (v *survey) planMissingStart() error {
+	if len(v.plans) == 0 {
+		return nil
+	}
+	for from := v.checkpoint.at.Segment; from > 0 && from < v.plans[0].header.number; {
+		header := segmentHeader{storeID: v.disk.storeID, number: v.plans[0].header.number - 1}
+		v.plans = slices.Insert(v.plans, 0, &segmentPlan{header: header, missing: true, headless: true})
+	}
+	for i := 0; i < len(v.plans) && v.plans[i].end == 0; i++ {
+		if err := v.walk(i); err != nil {
+			return err
+		}
+	}
+	if first, oldest := v.progress.first, v.plans[0].header.number; first < oldest {
+		v.holes = append(v.holes, hole{Position{Segment: first}, Position{Segment: oldest}})
+		v.found(v.disk.damage(Position{Segment: first}, fmt.Sprintf("the files up to number %d are missing", oldest-1)), first, 0, true)
+	}
+	slices.SortFunc(v.holes, func(a, b hole) int { return a.from.compare(b.from) })
+	return nil
+}
+
 // walk surveys the ith segment.
 func (v *survey) walk(i int) error {
 	plan := v.plans[i]
@@ -98,7 +125,7 @@ func (v *survey) walk(i int) error {
 	} else if v.checkpoint.at.Segment == number {
 		reach = v.checkpoint.at.Offset
 	}
-	plan.end, v.orphans = segmentHeaderBytes, nil
+	plan.end = segmentHeaderBytes
 	if plan.missing {
 		v.found(v.disk.damage(Position{Segment: number}, "the file is missing"), number, 0, true)
 		v.fill(plan, reach)
@@ -116,7 +143,7 @@ func (v *survey) walk(i int) error {
 		if ending, err = sc.findEnd(segmentHeaderBytes); err != nil {
 			return err
 		}
-		reach, v.orphans = max(reach, ending.synced, ending.end), ending.orphans
+		reach, plan.orphans = max(reach, ending.synced, ending.end), ending.orphans
 	}
 	before := len(v.report.Damage)
 	if err := v.walkFrames(sc, plan, reach, exact); err != nil {

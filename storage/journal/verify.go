@@ -80,8 +80,6 @@ type survey struct {
 	queues map[storage.QueueID]storage.Queue
 	// indexLost is the part of lost that the index told of, as of its checkpoint.
 	lost, indexLost map[storage.Key]bool
-	// orphans are the offsets of the last segment's frames from its first fault on.
-	orphans []int64
 }
 
 type hole struct{ from, to Position }
@@ -128,13 +126,11 @@ func (v *survey) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if first := v.progress.first; len(v.plans) > 0 && first < v.plans[0].header.number {
-		last := v.plans[0].header.number
-		v.holes = slices.Insert(v.holes, 0, hole{Position{Segment: first}, Position{Segment: last}})
-		v.found(v.disk.damage(Position{Segment: first}, fmt.Sprintf("the files up to number %d are missing", last-1)), first, 0, true)
+	if v.checkpoint.at.Segment < v.progress.first {
+		v.checkpoint = checkpoint{} // the index is empty, or too old to say anything
 	}
-	if v.checkpoint.at == (Position{}) {
-		return nil
+	if err := v.planMissingStart(); err != nil || v.checkpoint == (checkpoint{}) {
+		return err
 	}
 	return v.checkIndex(ctx, index)
 }

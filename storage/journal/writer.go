@@ -14,7 +14,7 @@ import (
 
 const (
 	// A frame takes no more batches once it has frameBytes. This bounds how long
-	// readers wait for Store.mu, and what is lost with a damaged frame.
+	// readers wait for engine.mu, and what is lost with a damaged frame.
 	frameBytes = 256 << 10
 	// maxUnsyncedBytes forces a sync, and so bounds the tail's buffer.
 	maxUnsyncedBytes = 4 << 20
@@ -29,7 +29,7 @@ const (
 // sync shares the next. Only its own goroutine touches it, and Close once that
 // has ended.
 type writer struct {
-	store *Store
+	store *engine
 	tail  tail
 	frame frame
 	chore chore
@@ -44,14 +44,14 @@ type writer struct {
 type chore struct {
 	// turn holds its place among the batches.
 	turn storage.Batch
-	// encode adds up to size bytes to a frame. It runs with Store.mu held, after
+	// encode adds up to size bytes to a frame. It runs with engine.mu held, after
 	// every earlier batch has taken effect.
 	encode func(*frame)
 	size   int64
 }
 
 // write has the writer do a chore. The caller holds keeping.
-func (s *Store) write(size int64, sync bool, encode func(*frame)) error {
+func (s *engine) write(size int64, sync bool, encode func(*frame)) error {
 	done := make(chan error, 1)
 	c := &s.writer.chore
 	*c = chore{turn: storage.Batch{Sync: sync, Done: func(err error) { done <- err }}, encode: encode, size: size}

@@ -47,9 +47,10 @@ type File interface {
 // Space is a disk's size and what this process may still use of it, in bytes.
 type Space struct{ Total, Free int64 }
 
-// IsFull reports whether an error is for lack of space or quota.
+// IsFull reports whether an error is for lack of space, of quota, or of room
+// under the limit on a file's size.
 func IsFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }
 
 // ReadFile returns a file's content.
