@@ -71,6 +71,9 @@ func parseAddress(dsn string) (*address, error) {
 	if a.dialect == sqlite {
 		return a, a.parsePath(rest)
 	}
+	if strings.HasPrefix(rest, "//") && !strings.ContainsAny(rest[2:], "/@") && strings.Contains(query, "@") {
+		return nil, errMalformed // the ? was probably in a password
+	}
 	return a, a.parseServer(rest, isJDBC)
 }
 

@@ -25,6 +25,9 @@ type dialect struct {
 	// nowMillis is an expression for the database's clock.
 	nowMillis string
 
+	// pendingByID is a condition on ferry_pending, given a queue, a priority and {ids}.
+	pendingByID string
+
 	// listTables gives the table names in a schema; in the default one for "".
 	listTables string
 	// isReadOnly gives a boolean.
@@ -43,6 +46,8 @@ type dialect struct {
 	// inlineIndexes is for a database that has no CREATE INDEX IF NOT EXISTS, and no partial index.
 	inlineIndexes bool
 }
+
+const pendingByKey = "queue_id = ? AND priority = ? AND msg_id IN ({ids})"
 
 // bind turns ? into the dialect's placeholders. No statement has another ?.
 func (d *dialect) bind(query string) string {

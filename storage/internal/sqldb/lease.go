@@ -68,7 +68,9 @@ func (db *DB) takeLease(ctx context.Context, s *session, brokerName string) erro
 	holder := fmt.Sprintf("broker %s (pid %d on %s)", brokerName, os.Getpid(), host)
 	asked := time.Now()
 	err := s.write(ctx, func() error {
-		if _, err := s.exec(ctx, "UPDATE {ferry_state} SET epoch = epoch + 1, holder = ? WHERE id = 1", label(holder)); err != nil {
+		// Taking it from the clock keeps a restored database from giving an epoch out twice.
+		const raise = "UPDATE {ferry_state} SET epoch = CASE WHEN {now} > epoch THEN {now} ELSE epoch + 1 END, holder = ? WHERE id = 1"
+		if _, err := s.exec(ctx, raise, label(holder)); err != nil {
 			return err
 		}
 		query, args := "UPDATE {activemq_lock} SET broker_name = ?, time = NULL WHERE id = 1", []any{label(brokerName)}
@@ -174,7 +176,7 @@ func (db *DB) renew(ctx context.Context, s *session) (commit int64, err error) {
 		case epoch > db.epoch:
 			return fmt.Errorf("%w: %s", storage.ErrFenced, holder)
 		case epoch < db.epoch || commit < known:
-			return &rewindError{db.address, known - commit}
+			return &rewindError{db.address}
 		case !db.isLeased():
 			_, err = s.exec(ctx, "UPDATE {activemq_lock} SET id = id WHERE id = 1")
 		default:
@@ -189,14 +191,11 @@ func (db *DB) renew(ctx context.Context, s *session) (commit int64, err error) {
 }
 
 // rewindError fences a broker whose memory is ahead of its database.
-type rewindError struct {
-	database *address
-	lost     int64
-}
+type rewindError struct{ database *address }
 
 func (e *rewindError) Error() string {
-	return fmt.Sprintf("%s has gone back in time and lacks %d confirmed commits, as after a restore or the "+
-		"promotion of an asynchronous replica; start the broker again to go on from what it holds", e.database, e.lost)
+	return fmt.Sprintf("%s has gone back in time and lacks commits that it confirmed, as after a restore or the "+
+		"promotion of an asynchronous replica; start the broker again to go on from what it holds", e.database)
 }
 
 func (e *rewindError) Unwrap() error { return storage.ErrFenced }

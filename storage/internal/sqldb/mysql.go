@@ -25,11 +25,12 @@ var mySQL = &dialect{
 		}
 		return "", false
 	},
-	beginWrite: "START TRANSACTION",
-	beginRead:  "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
-	nowMillis:  "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
-	listTables: "SELECT table_name FROM information_schema.tables WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE())",
-	isReadOnly: "SELECT CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')",
+	beginWrite:  "START TRANSACTION",
+	beginRead:   "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+	nowMillis:   "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+	pendingByID: pendingByKey,
+	listTables:  "SELECT table_name FROM information_schema.tables WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE())",
+	isReadOnly:  "SELECT CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')",
 	// Escaping can double a value, and the rest of the statement needs room.
 	valueBytes: "SELECT LEAST(@@max_allowed_packet, 67108864) DIV 8 * 3",
 	durabilityGap: `SELECT CASE WHEN @@innodb_flush_log_at_trx_commit IN (0, 2)

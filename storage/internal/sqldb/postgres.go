@@ -29,6 +29,10 @@ var postgres = &dialect{
 	beginWrite:     "BEGIN ISOLATION LEVEL READ COMMITTED",
 	beginRead:      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 	nowMillis:      "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
+	// Given a plain IN, a planner that last saw the table empty reads the whole
+	// lane and filters it. This form leaves it one index probe for each id.
+	pendingByID: `ctid = ANY (ARRAY(SELECT (SELECT ctid FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id = wanted)
+		FROM unnest(CAST(ARRAY[{ids}] AS BIGINT[])) wanted))`,
 	listTables: `SELECT CAST(relname AS TEXT) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
 		(SELECT CAST(? AS TEXT) AS wanted) w
 		WHERE relkind IN ('r', 'p') AND (nspname = wanted OR wanted = '' AND pg_table_is_visible(c.oid))`,

@@ -16,7 +16,7 @@ const minPartBytes = 128 << 10
 func (w *writer) removeMessages(ctx context.Context) error {
 	for at, all := range w.removes {
 		for ids := range slices.Chunk(all, maxRows) {
-			query, args := withIDs("SELECT msg_id, msg_bytes FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id IN",
+			query, args := withIDs("SELECT msg_id, msg_bytes FROM {ferry_pending} WHERE "+w.server.dialect.pendingByID,
 				ids, int64(at.queue), int64(at.priority))
 			var id int64
 			var size int
@@ -79,29 +79,29 @@ func (w *writer) emptyLane(ctx context.Context, q *queue, priority uint8) error 
 // and the bodies that nothing else refers to.
 func (w *writer) remove(ctx context.Context, q *queue, priority uint8, sizes map[int64]int) error {
 	ids := slices.Sorted(maps.Keys(sizes))
-	err := w.execIn(ctx, "DELETE FROM {ferry_pending} WHERE queue_id = ? AND priority = ? AND msg_id IN", ids, int64(q.ID), int64(priority))
+	err := w.execIn(ctx, "DELETE FROM {ferry_pending} WHERE "+w.server.dialect.pendingByID, ids, int64(q.ID), int64(priority))
 	if err == nil && q.isSubscription() {
 		w.acking[q.ID] = true
-		ids, err = w.without(ctx, "SELECT DISTINCT topic_msg_id FROM {ferry_pending} WHERE topic_msg_id IN", ids)
+		ids, err = w.without(ctx, "SELECT DISTINCT topic_msg_id FROM {ferry_pending} WHERE topic_msg_id IN ({ids})", ids)
 	}
 	if err != nil {
 		return err
 	}
 	condition, container := q.bodies()
-	if err := w.execIn(ctx, "DELETE FROM {activemq_msgs} WHERE "+condition+" AND id IN", ids, container); err != nil {
+	if err := w.execIn(ctx, "DELETE FROM {activemq_msgs} WHERE "+condition+" AND id IN ({ids})", ids, container); err != nil {
 		return err
 	}
 	for _, id := range ids {
 		w.state.usedBytes -= int64(sizes[id])
 	}
 	large := slices.DeleteFunc(ids, func(id int64) bool { return sizes[id] <= minPartBytes })
-	if large, err = w.without(ctx, "SELECT DISTINCT id FROM {activemq_msgs} WHERE id IN", large); err != nil {
+	if large, err = w.without(ctx, "SELECT DISTINCT id FROM {activemq_msgs} WHERE id IN ({ids})", large); err != nil {
 		return err
 	}
-	return w.execIn(ctx, "DELETE FROM {ferry_parts} WHERE msg_id IN", large)
+	return w.execIn(ctx, "DELETE FROM {ferry_parts} WHERE msg_id IN ({ids})", large)
 }
 
-// without returns the ids that a query which ends in IN does not select.
+// without returns the ids that a query with {ids} does not select.
 func (w *writer) without(ctx context.Context, query string, ids []int64) ([]int64, error) {
 	if len(ids) == 0 {
 		return nil, nil

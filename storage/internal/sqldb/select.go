@@ -111,7 +111,7 @@ func (s *session) fetchBodies(ctx context.Context, q *queue, entries []entry) er
 		byID[ids[i]] = &entries[i]
 	}
 	condition, container := q.bodies()
-	query, args := withIDs("SELECT id, msgid_prod, msgid_seq, msg FROM {activemq_msgs} WHERE "+condition+" AND id IN", ids, container)
+	query, args := withIDs("SELECT id, msgid_prod, msgid_seq, msg FROM {activemq_msgs} WHERE "+condition+" AND id IN ({ids})", ids, container)
 	var id int64
 	var producer sql.NullString
 	var producerSeq sql.NullInt64

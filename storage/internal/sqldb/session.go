@@ -152,16 +152,16 @@ func (s *session) insert(ctx context.Context, t *table, rows rowSet) error {
 
 func repeated(item string, n int) string { return strings.Repeat(item+",", n-1) + item }
 
-// withIDs completes a query that ends in IN with a list of 1 to maxRows ids.
+// withIDs fills in {ids}, which holds a query's last parameters, with 1 to maxRows ids.
 func withIDs(query string, ids []int64, args ...any) (string, []any) {
 	n := 1 << bits.Len(uint(len(ids)-1))
 	for i := range n {
 		args = append(args, ids[min(i, len(ids)-1)])
 	}
-	return query + " (" + repeated("?", n) + ")", args
+	return strings.Replace(query, "{ids}", repeated("?", n), 1), args
 }
 
-// execIn runs a statement that ends in IN.
+// execIn runs a statement that has {ids}, unless there are none.
 func (s *session) execIn(ctx context.Context, query string, ids []int64, args ...any) error {
 	if len(ids) == 0 {
 		return nil

@@ -23,13 +23,14 @@ var sqlite = &dialect{
 			"PRAGMA journal_size_limit = 16777216",
 		}
 	},
-	explain:    func(error) (string, bool) { return "", false },
-	beginWrite: "BEGIN IMMEDIATE",
-	beginRead:  "BEGIN",
-	nowMillis:  "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-	listTables: "SELECT name FROM sqlite_schema WHERE type = 'table' AND ? = ''",
-	isReadOnly: "PRAGMA query_only",
-	valueBytes: "SELECT 256 * 1024 * 1024",
+	explain:     func(error) (string, bool) { return "", false },
+	beginWrite:  "BEGIN IMMEDIATE",
+	beginRead:   "BEGIN",
+	nowMillis:   "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+	pendingByID: pendingByKey,
+	listTables:  "SELECT name FROM sqlite_schema WHERE type = 'table' AND ? = ''",
+	isReadOnly:  "PRAGMA query_only",
+	valueBytes:  "SELECT 256 * 1024 * 1024",
 	// The settings above leave none.
 	durabilityGap: "SELECT ''",
 	// Both are kept in the file. The first makes it shrink as queues drain.
