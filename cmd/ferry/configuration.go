@@ -1,0 +1,108 @@
+package main
+
+import (
+	"crypto/tls"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/config"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/bridge"
+)
+
+// configFlags are the flags from which a command gets its configuration.
+type configFlags struct {
+	file string
+	storeOnly bool
+	// names are the other flags, and keys says which key each sets.
+	names, keys []string
+}
+
+// addStoreFlags gives a command the flags that choose a store.
+func addStoreFlags(cmd *cobra.Command) *configFlags {
+	f := &configFlags{storeOnly: true}
+	cmd.Flags().StringVarP(&f.file, "config", "c", "", "the configuration `FILE`: YAML, or activemq.xml")
+	f.add(cmd, "data", "data", "the data folder, `DIR` (default ./data)")
+	f.add(cmd, "store", "store.kind", "the store's `NAME`: "+strings.Join(storeKinds(), ", ")+" (default leveldb)")
+	f.add(cmd, "dsn", "store.dsn", "the SQL stores' database: a postgres://, mysql:// or JDBC `URL` (default SQLite in the data folder)")
+	// Registering fails only for a flag that does not exist.
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "xml")
+	_ = cmd.MarkFlagDirname("data")
+	_ = cmd.RegisterFlagCompletionFunc("store", cobra.FixedCompletions(storeKinds(), cobra.ShellCompDirectiveNoFileComp))
+	return f
+}
+
+// addBrokerFlags gives a command all the flags of a broker.
+func addBrokerFlags(cmd *cobra.Command) *configFlags {
+	f := addStoreFlags(cmd)
+	f.storeOnly = false
+	f.add(cmd, "stomp", "stomp", "the STOMP listener: an `ADDR`, a URI or off (default 127.0.0.1:61613)")
+	f.add(cmd, "amqp", "amqp", "the AMQP listener: an `ADDR`, a URI or off (default 127.0.0.1:5672)")
+	f.add(cmd, "http", "http.address", "the HTTP port: an `ADDR` or off (default 127.0.0.1:8161)")
+	f.add(cmd, "log-level", "log.level", "the least `LEVEL` that is logged: trace, debug, info, warn or error (default info)")
+	f.add(cmd, "log-format", "log.format", "the log's `FORMAT`: text or json (default text on a terminal)")
+	cmd.Flags().Bool("allow-anonymous", false, "let clients in without a login, also beyond loopback")
+	f.names, f.keys = append(f.names, "allow-anonymous"), append(f.keys, "allowAnonymous")
+	return f
+}
+
+func (f *configFlags) add(cmd *cobra.Command, name, key, usage string) {
+	cmd.Flags().String(name, "", usage)
+	f.names, f.keys = append(f.names, name), append(f.keys, key)
+}
+
+// read returns the configuration with all its notes, errors among them.
+func (f *configFlags) read(cmd *cobra.Command) *config.Config {
+	sources := config.Sources{File: f.file, Environment: os.Environ(), StoreOnly: f.storeOnly}
+	for i, name := range f.names {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			sources.Flags = append(sources.Flags, config.Flag{Name: "--" + name, Key: f.keys[i], Value: flag.Value.String()})
+		}
+	}
+	cfg := config.Load(sources)
+	checkDatabase(cfg)
+	checkBridges(cfg)
+	return cfg
+}
+
+// load returns a configuration that is fit to use.
+func (f *configFlags) load(cmd *cobra.Command) (*config.Config, error) {
+	cfg := f.read(cmd)
+	return cfg, cfg.Err()
+}
+
+// checkBridges adds what only package bridge can tell.
+func checkBridges(cfg *config.Config) {
+	for _, b := range cfg.Bridges {
+		// Package config has reported a key that is missing, and a file that does not load.
+		if options, err := bridgeOptions(b); err == nil && b.Name != "" && b.Direction != "" && b.URL != "" && b.Remote != "" && b.Local != "" {
+			if err := options.Validate(); err != nil {
+				cfg.Add(config.Note{Verdict: config.Error, At: b.At, Text: err.Error()})
+			}
+		}
+	}
+}
+
+func bridgeOptions(b config.Bridge) (bridge.Options, error) {
+	options := bridge.Options{
+		Name: b.Name, Direction: bridge.Direction(b.Direction),
+		URL: string(b.URL), User: b.User, Password: string(b.Password), VirtualHost: b.VirtualHost,
+		Remote: b.Remote, Local: message.ParseAnyDestination(strings.TrimSpace(b.Local)), Selector: b.Selector,
+		Window: b.Window, MaxHops: b.MaxHops, RetryMin: b.RetryMin, RetryMax: b.RetryMax,
+	}
+	if b.TLS.IsZero() && b.ServerName == "" {
+		return options, nil
+	}
+	authorities, err := b.TLS.Authorities()
+	if err != nil {
+		return options, err
+	}
+	options.TLS = &tls.Config{RootCAs: authorities, ServerName: b.ServerName}
+	certificate, err := b.TLS.Certificate()
+	if certificate != nil {
+		options.TLS.Certificates = []tls.Certificate{*certificate}
+	}
+	return options, err
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/config"
+)
+
+func newConvertCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "convert activemq.xml",
+		Short: "Print the YAML that is equivalent to an activemq.xml",
+		Long: `Print the YAML that loads to the same configuration as an activemq.xml.
+
+Placeholders are filled in and paths are made absolute. Passwords are copied as
+they are, so keep the result as private as the original. What ferry does not
+support is listed in a comment, and each networkConnector becomes a commented bridge.`,
+		Example:           "  ferry convert conf/activemq.xml > ferry.yaml",
+		Args:              oneFile,
+		ValidArgsFunction: cobra.FixedCompletions([]string{"xml"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !config.IsXML(args[0]) {
+				return fmt.Errorf("%s does not end in .xml; convert reads an activemq.xml", args[0])
+			}
+			text, cfg := config.Convert(args[0], os.Environ())
+			checkDatabase(cfg)
+			for _, note := range cfg.Warnings() {
+				remarkf(cmd, "%s: %s", note.Verdict, note)
+			}
+			_, err := cmd.OutOrStdout().Write(text)
+			return errors.Join(cfg.Err(), err)
+		},
+	}
+}
+
+func oneFile(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("expected one file, as in `ferry %s`", cmd.Use)
+	}
+	return nil
+}

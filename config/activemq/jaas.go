@@ -1,0 +1,192 @@
+package activemq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+// loginModule is one line of a domain in JAAS's login.config.
+type loginModule struct {
+	class, flag string
+	options     map[string]string
+	at          document.Origin
+}
+
+// jaasToken is a comment, a quoted string, a mark or a word.
+var jaasToken = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\n]*|"(?:[^"\\]|\\.)*"|[{};=]|[^\s{};="]+|"`)
+
+// parseLoginConfig reads entries of the form
+//
+//	domain { class flag name=value ...; ... };
+func parseLoginConfig(file, text string) (map[string][]loginModule, error) {
+	domains := make(map[string][]loginModule)
+	var domain string
+	var words []string
+	at, line, counted, inside := document.Origin{File: file}, 1, 0, false
+	for _, span := range jaasToken.FindAllStringIndex(text, -1) {
+		line, counted = line+strings.Count(text[counted:span[0]], "\n"), span[0]
+		switch token := text[span[0]:span[1]]; {
+		case strings.HasPrefix(token, "//") || strings.HasPrefix(token, "/*") || token == ";" && len(words) == 0:
+		case token == "{" && !inside && len(words) == 1:
+			domain, words, inside = words[0], nil, true
+		case token == "}" && inside && len(words) == 0:
+			inside = false
+		case token == ";" && inside && len(words)%3 == 2:
+			module := loginModule{class: words[0], flag: strings.ToLower(words[1]), options: make(map[string]string), at: at}
+			for option := range slices.Chunk(words[2:], 3) {
+				module.options[option[0]] = option[2]
+			}
+			domains[domain], words = append(domains[domain], module), nil
+		case token == "{" || token == "}" || token == ";" || token == `"`:
+			return nil, fmt.Errorf("%s:%d: unexpected %s; expected entries such as `domain { class required name=\"value\"; };`", file, line, token)
+		default:
+			if len(words) == 0 {
+				at.Line, at.Name = line, shortClass(token)
+			}
+			words = append(words, strings.ReplaceAll(strings.Trim(token, `"`), `\\`, `\`))
+		}
+	}
+	if inside || len(words) > 0 {
+		return nil, fmt.Errorf("%s ends inside an entry; a }; is missing", file)
+	}
+	return domains, nil
+}
+
+// accounts gathers the users of a plugin's modules, in the order first met.
+type accounts struct {
+	list  *document.Node
+	named map[string]*document.Node
+}
+
+func (r *reader) jaasAuthentication(e *element) {
+	r.beginLogins(e)
+	domains := map[string]string{"configuration": "activemq-domain"}
+	if e.kind() == "jaasDualAuthenticationPlugin" {
+		domains["sslConfiguration"] = "activemq-ssl-domain"
+		r.notes.Addf(document.Warning, e.at(), "ferry takes a password on TLS listeners too; set needClientAuth on them to insist on a certificate")
+	}
+	r.read(e, rules{
+		"configuration sslConfiguration": func(p property) { domains[p.name], _ = r.text(p) },
+		"discoverLoginConfig":            r.notNeeded("login.config is looked for beside this file"),
+	})
+	path := filepath.Join(cmp.Or(r.Variables["ACTIVEMQ_CONF"], r.conf), "login.config")
+	text, err := document.ReadText(path)
+	if err != nil {
+		r.judge(e, document.Error, "its users are in the files that login.config names, and that must be beside this file: %v", err)
+		return
+	}
+	defined, err := parseLoginConfig(path, text)
+	if err != nil {
+		r.judge(e, document.Error, "%v", err)
+		return
+	}
+	users := accounts{r.Keys.Ensure("users", document.List, e.at()), make(map[string]*document.Node)}
+	for _, domain := range slices.Compact(slices.Sorted(maps.Values(domains))) {
+		if defined[domain] == nil {
+			r.judge(e, document.Error, "%s has no entry %q; %s", path, domain, document.Suggest(domain, slices.Sorted(maps.Keys(defined))))
+		}
+		r.loginModules(defined[domain], users)
+	}
+}
+
+func (r *reader) loginModules(modules []loginModule, users accounts) {
+	const prefix = "org.apache.activemq.jaas."
+	modules = slices.DeleteFunc(slices.Clone(modules), func(m loginModule) bool { return m.class == prefix+"AuditLoginModule" })
+	for i, module := range modules {
+		var err error
+		switch module.class {
+		case prefix + "PropertiesLoginModule":
+			err = r.loginFiles(module, prefix+"properties.", "password", users)
+		case prefix + "TextFileCertificateLoginModule":
+			err = r.loginFiles(module, prefix+"textfiledn.", "certificates", users)
+		case prefix + "GuestLoginModule":
+			r.Keys.Set("allowAnonymous", "true", module.at)
+			r.Keys.Set("anonymousUser", cmp.Or(module.options[prefix+"guest.user"], "guest"), module.at)
+			r.Keys.Set("anonymousGroups", cmp.Or(module.options[prefix+"guest.group"], "guests"), module.at)
+			if module.options["credentialsInvalidate"] != "true" {
+				r.notes.Addf(document.Unsupported, module.at, "a wrong login is refused, not made a guest; have guests send no login")
+			}
+		default:
+			err = fmt.Errorf("ferry cannot run %s, and without it nobody's login could be checked; "+
+				"list the users with PropertiesLoginModule or simpleAuthenticationPlugin", module.class)
+		}
+		if err == nil && strings.HasPrefix(module.flag, "requi") && i < len(modules)-1 {
+			err = errors.New("ferry lets in whoever passes any one module, which is weaker than this asks; make every module but the last sufficient")
+		}
+		if err != nil {
+			r.notes.Addf(document.Error, module.at, "%v", err)
+		} else {
+			r.notes.Addf(document.Honoured, module.at, "")
+		}
+	}
+}
+
+// loginFiles reads a module's two files: name=credential, and group=name,name.
+func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey string, users accounts) error {
+	read := func(option string) (map[string]string, document.Origin, error) {
+		name, err := r.fill(module.options[optionPrefix+option])
+		if err != nil || name == "" {
+			return nil, module.at, cmp.Or(err, fmt.Errorf("needs the option %s%s", optionPrefix, option))
+		}
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(cmp.Or(r.fillQuietly(module.options["baseDir"]), filepath.Dir(module.at.File)), name)
+		}
+		values, err := readProperties(name)
+		if err != nil {
+			return nil, module.at, err
+		}
+		return values.Map(), document.Origin{File: name}, nil
+	}
+	credentials, at, err := read("user")
+	if err != nil {
+		return err
+	}
+	groups, groupsAt, err := read("group")
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(credentials)) {
+		at.Name = name
+		if err := cmp.Or(checkValue(name), checkValue(credentials[name])); err != nil {
+			r.notes.Addf(document.Error, at, "%v", err)
+		} else if err := users.add(name, credentialKey, credentials[name], at); err != nil {
+			r.notes.Addf(document.Warning, at, "%v", err)
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		for _, name := range document.SplitList(groups[group]) {
+			if _, ours := credentials[name]; ours && users.named[name] != nil {
+				users.named[name].Append("groups", document.Scalar, groupsAt).Text = group
+			}
+		}
+	}
+	return nil
+}
+
+func (a accounts) add(name, credentialKey, credential string, at document.Origin) error {
+	user := a.named[name]
+	switch {
+	case credential == "":
+		return errors.New("has no password or subject, and so cannot log in")
+	case user == nil:
+		user = &document.Node{Shape: document.Section, At: at}
+		user.Set("name", name, at)
+		a.named[name], a.list.Children = user, append(a.list.Children, user)
+	case credentialKey == "password" && user.Child("password") != nil:
+		return errors.New("already has a password from an earlier module, which is the one that counts")
+	}
+	if credentialKey == "password" {
+		user.Set(credentialKey, credential, at)
+	} else {
+		user.Append(credentialKey, document.Scalar, at).Text = credential
+	}
+	return nil
+}

@@ -1,0 +1,256 @@
+package activemq
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+func (r *reader) policyMap(e *element) {
+	var strictTopics *element
+	r.read(e, rules{
+		"policyEntries entries": r.holds(kinds{"policyEntry": func(e *element) {
+			entry := r.Keys.Append("policies", document.Section, e.at())
+			r.strictOrder(entry, r.policyEntry(e, entry, r.targetRules(entry)))
+		}}),
+		"defaultEntry": r.holds(kinds{"policyEntry": func(e *element) {
+			strictTopics = r.policyEntry(e, r.Keys.Ensure("defaultPolicy", document.Section, e.at()), r.noTargetRules())
+		}}),
+	})
+	// One key orders both queues and topics, but the element orders topics alone.
+	isForAllTopics := func(entry *document.Node) bool {
+		return entry.Child("topic") != nil && entry.Child("topic").Text == ">"
+	}
+	if strictTopics != nil && !slices.ContainsFunc(r.Keys.Ensure("policies", document.List, e.at()).Children, isForAllTopics) {
+		entry := r.Keys.Append("policies", document.Section, strictTopics.at())
+		entry.Set("topic", ">", strictTopics.at())
+		for _, key := range r.Keys.Child("defaultPolicy").Children {
+			entry.Children = append(entry.Children, new(*key))
+		}
+		r.strictOrder(entry, strictTopics)
+	}
+}
+
+func (r *reader) strictOrder(entry *document.Node, dispatchPolicy *element) {
+	switch {
+	case dispatchPolicy == nil:
+	case entry.Child("topic") != nil || entry.Child("tempTopic") != nil:
+		entry.Set("strictOrderDispatch", "true", dispatchPolicy.at())
+	default:
+		r.judge(dispatchPolicy, document.Warning, `has no effect on a queue, which takes strictOrderDispatch="true"`)
+	}
+}
+
+// targetRules read which destinations an entry is for.
+func (r *reader) targetRules(entry *document.Node) rules {
+	return rules{
+		"queue topic tempQueue tempTopic": r.toSame(entry),
+		"destination": func(p property) {
+			for _, destination := range r.destinations(p) {
+				kind, name, _ := strings.Cut(destination, "://")
+				entry.Append(kind, document.Scalar, p.at).Text = name
+			}
+		},
+	}
+}
+
+func (r *reader) noTargetRules() rules {
+	return rules{"queue topic tempQueue tempTopic destination": r.verdict(document.Warning,
+		"has no effect on the default entry, which is for whatever no other entry matches")}
+}
+
+// policyEntry returns the entry's strictOrderDispatchPolicy, if it has one.
+func (r *reader) policyEntry(e *element, entry *document.Node, table rules) (strictTopics *element) {
+	cursor := func(key, store, vm, file string) func(property) {
+		return r.holds(kinds{store: r.cursor(entry, key, "store"), vm: r.cursor(entry, key, "vm"), file: r.cursor(entry, key, "file")})
+	}
+	maps.Copy(table, r.policyVerdicts())
+	maps.Copy(table, rules{
+		`memoryLimit producerFlowControl sendFailIfNoSpace cursorMemoryHighWaterMark storeUsageHighWaterMark useCache
+			maxPageSize prioritizedMessages useConsumerPriority alwaysRetroactive queuePrefetch topicPrefetch
+			durableTopicPrefetch queueBrowserPrefetch`: r.toSame(entry),
+		"maxBrowsePageSize": r.positive(r.toSame(entry)),
+		"strictOrderDispatch": func(p property) {
+			if _, isTopic := r.find(e, "topic"); isTopic {
+				r.judgeProperty(p, document.Warning, "has no effect on a topic, which takes <strictOrderDispatchPolicy>")
+			} else {
+				r.toSame(entry)(p)
+			}
+		},
+		"allConsumersExclusiveByDefault":                     r.to(entry, "exclusive"),
+		"sendFailIfNoSpaceAfterTimeout expireMessagesPeriod": func(p property) { r.toDuration(entry, p.name)(p) },
+		"gcInactiveDestinations": r.when(true, func(p property) {
+			if entry.Child("deleteWhenIdle") == nil {
+				entry.Set("deleteWhenIdle", "1m", p.at)
+			}
+		}),
+		"inactiveTimeoutBeforeGC inactiveTimoutBeforeGC": func(p property) {
+			if !r.flagOf(e, "gcInactiveDestinations", false) {
+				r.judgeProperty(p, document.Warning, `has no effect without gcInactiveDestinations="true"`)
+			} else if idle, ok := r.millis(p); ok {
+				entry.Set("deleteWhenIdle", document.FormatDuration(max(idle, time.Millisecond)), p.at)
+			}
+		},
+		"pendingQueuePolicy":             cursor("queueCursor", "storeCursor", "vmQueueCursor", "fileQueueCursor"),
+		"pendingSubscriberPolicy":        cursor("subscriberCursor", "storeCursor", "vmCursor", "fileCursor"),
+		"pendingDurableSubscriberPolicy": cursor("durableCursor", "storeDurableSubscriberCursor", "vmDurableCursor", "fileDurableSubscriberCursor"),
+		"dispatchPolicy": r.holds(kinds{
+			"simpleDispatchPolicy roundRobinDispatchPolicy priorityDispatchPolicy": r.bean(nil),
+			"strictOrderDispatchPolicy": func(e *element) {
+				strictTopics = e
+				r.read(e, nil)
+			},
+			"priorityNetworkDispatchPolicy": r.dismissal(document.NotNeeded, "it concerns only networks of brokers"),
+			"clientIdFilterDispatchPolicy": r.dismissal(document.Error,
+				"without it, messages for one client would reach every subscriber; give each client its own destination"),
+		}),
+		"deadLetterStrategy":          r.deadLetterStrategy(entry),
+		"pendingMessageLimitStrategy": r.pendingLimit(entry),
+		"subscriptionRecoveryPolicy":  r.recoveryPolicy(entry),
+	})
+	r.read(e, table)
+	return strictTopics
+}
+
+// policyVerdicts are the rules for an entry's properties that change no key.
+func (r *reader) policyVerdicts() rules {
+	return rules{
+		`blockedProducerWarningInterval doOptimzeMessageStorage enableAudit lazyDispatch maxAuditDepth maxExpirePageSize
+			maxProducersToAudit maxQueueAuditDepth minimumMessageSize optimizeMessageStoreInFlightLimit optimizedDispatch
+			reduceMemoryFootprint sendDuplicateFromStoreToDLQ usePrefetchExtension useTopicSubscriptionInflightStats
+			messageGroupMapFactory messageGroupMapFactoryType advancedNetworkStatisticsEnabled
+			advancedMessageStatisticsEnabled`: r.notNeeded(tuning),
+		"networkBridgeFilterFactory gcWithNetworkConsumers": r.notNeeded("it concerns only networks of brokers"),
+		"persistJMSRedelivered":                             r.notNeeded("ferry always marks redeliveries, across restarts too"),
+
+		`advisoryForConsumed advisoryForDelivery advisoryForDispatched advisoryForDiscardingMessages advisoryForFastProducers
+			advisdoryForFastProducers advisoryForSlowConsumers advisoryWhenFull sendAdvisoryIfNoConsumers
+			includeBodyForAdvisory`: r.when(true, r.unsupported("ferry does not publish this advisory; watch /metrics, or run ferry explain")),
+		"consumersBeforeDispatchStarts timeBeforeDispatchStarts": r.positive(r.unsupported(
+			"dispatch starts with the first consumer, which may take every message group; pause the queue until all have joined")),
+		"gcWithOnlyWildcardConsumers": r.when(true, r.unsupported("a destination with a wildcard consumer may be kept; remove it with ferry delete")),
+		"maxDestinations":             r.unsupported("the number is limited for the whole broker only; set limits.destinations"),
+		"slowConsumerStrategy":        r.unsupported("slow consumers stay connected; bound them with a prefetch or a pending-message limit"),
+		"messageInterceptorStrategy":  r.unsupported("messages are not intercepted; have producers set what it would"),
+		"messageEvictionStrategy": r.holds(kinds{
+			"oldestMessageEvictionStrategy": r.bean(rules{"evictExpiredMessagesHighWatermark": r.notNeeded(tuning)}),
+			"oldestMessageWithLowestPriorityEvictionStrategy uniquePropertyMessageEvictionStrategy": r.dismissal(document.Unsupported,
+				"at a pending-message limit the oldest message always goes; raise the limit if that loses too much"),
+		}),
+	}
+}
+
+func (r *reader) cursor(entry *document.Node, key, cursor string) func(*element) {
+	return func(e *element) {
+		entry.Set(key, cursor, e.at())
+		r.read(e, rules{"immediatePriorityDispatch useCache": r.notNeeded(tuning)})
+	}
+}
+
+func (r *reader) deadLetterStrategy(entry *document.Node) func(property) {
+	strategy := func(name string) func(*element) {
+		return func(e *element) {
+			section := entry.Ensure("deadLetter", document.Section, e.at())
+			section.Set("strategy", name, e.at())
+			r.read(e, rules{
+				`processExpired processNonPersistent queuePrefix queueSuffix topicPrefix topicSuffix useQueueForQueueMessages
+					useQueueForTopicMessages destinationPerDurableSubscriber`: r.toSame(section),
+				"expiration": r.toDuration(section, "expiration"),
+				"deadLetterQueue": func(p property) {
+					destinations := r.destinations(p)
+					set(section, "destination", strings.Join(destinations, ","), len(destinations) > 0, p.at)
+				},
+				"enableAudit maxAuditDepth maxProducersToAudit": r.notNeeded("ferry dead-letters each message once without an audit"),
+			})
+		}
+	}
+	table := kinds{
+		"sharedDeadLetterStrategy":     strategy("shared"),
+		"individualDeadLetterStrategy": strategy("individual"),
+		"discarding":                   strategy("discard"),
+	}
+	return func(p property) {
+		for _, bean := range p.beans {
+			if bean.name == "individualDealLetterStrategy" { // as widely copied tutorials have it
+				r.judge(bean, document.Warning, "misspelt; read as individualDeadLetterStrategy")
+				bean.name = "individualDeadLetterStrategy"
+			}
+		}
+		r.holds(table)(p)
+	}
+}
+
+func (r *reader) pendingLimit(entry *document.Node) func(property) {
+	return r.holds(kinds{
+		"constantPendingMessageLimitStrategy": r.bean(rules{"limit": func(p property) {
+			if limit, ok := r.number(p); ok && limit >= 0 {
+				r.to(entry, "pendingMessageLimit")(p)
+			}
+		}}),
+		"prefetchRatePendingMessageLimitStrategy": func(e *element) {
+			entry.Set("pendingPrefetchMultiple", "0.5", e.at())
+			r.read(e, rules{"multiplier": r.to(entry, "pendingPrefetchMultiple")})
+		},
+	})
+}
+
+func (r *reader) recoveryPolicy(entry *document.Node) func(property) {
+	bounded := func(key, standard string, table rules) func(*element) {
+		return func(e *element) {
+			entry.Set(key, standard, e.at())
+			table["broker buffer useSharedBuffer"] = r.notNeeded(tuning)
+			r.read(e, table)
+		}
+	}
+	return r.holds(kinds{
+		"noSubscriptionRecoveryPolicy":         r.bean(nil),
+		"lastImageSubscriptionRecoveryPolicy":  bounded("recovery.count", "1", rules{}),
+		"fixedCountSubscriptionRecoveryPolicy": bounded("recovery.count", "100", rules{"maximumSize": r.to(entry, "recovery.count")}),
+		"fixedSizedSubscriptionRecoveryPolicy": bounded("recovery.size", "64 KiB", rules{"maximumSize": r.to(entry, "recovery.size")}),
+		"timedSubscriptionRecoveryPolicy":      bounded("recovery.age", "1m", rules{"recoverDuration": r.toDuration(entry, "recovery.age")}),
+		// Retained messages need no policy.
+		"retainedMessageSubscriptionRecoveryPolicy": r.bean(rules{"wrapped": func(p property) { r.recoveryPolicy(entry)(p) }}),
+		"queryBasedSubscriptionRecoveryPolicy": r.dismissal(document.Unsupported,
+			"the Java query does not run, so retroactive subscribers get nothing; use another recovery policy"),
+	})
+}
+
+// destinations returns those of a property, each as "queue://NAME" or "topic://NAME".
+func (r *reader) destinations(p property) (all []string) {
+	add := func(kind string) func(property) {
+		return func(p property) {
+			text, _ := r.text(p)
+			names, _, _ := strings.Cut(text, "?") // options are for OpenWire consumers
+			for _, name := range document.SplitList(names) {
+				if !strings.Contains(name, "://") {
+					name = kind + "://" + name
+				}
+				all = append(all, name)
+			}
+		}
+	}
+	if len(p.beans) == 0 && !strings.HasPrefix(strings.Join(p.texts, ""), "#") {
+		add("queue")(p)
+		return all
+	}
+	r.holds(kinds{"queue topic": func(e *element) {
+		_, physical := r.find(e, "physicalName")
+		before := len(all)
+		r.read(e, rules{
+			"physicalName constructor-arg": add(e.kind()),
+			"name": func(p property) {
+				if !physical {
+					add(e.kind())(p)
+				}
+			},
+			"DLQ properties": r.notNeeded(javaOnly),
+		})
+		if len(all) == before && !physical {
+			r.judge(e, document.Error, "has no physicalName")
+		}
+	}})(p)
+	return all
+}

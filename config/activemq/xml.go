@@ -1,0 +1,256 @@
+package activemq
+
+import (
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+const maxAttributes = 256
+
+// element is an XML element. Names have no name space, since a file may give
+// ActiveMQ's a prefix, make it the default, or leave it out.
+type element struct {
+	name       string
+	file       string
+	line       int
+	attributes []attribute
+	children   []*element
+	// texts are the runs of text, other than white space, directly inside it.
+	texts []attribute
+}
+
+type attribute struct {
+	name, value string
+	line        int
+}
+
+func (e *element) at() document.Origin {
+	return document.Origin{File: e.file, Line: e.line, Name: "<" + e.name + ">"}
+}
+
+func (e *element) attribute(name string) string {
+	for _, a := range e.attributes {
+		if a.name == name {
+			return a.value
+		}
+	}
+	return ""
+}
+
+func (e *element) text() string {
+	var text strings.Builder
+	for _, run := range e.texts {
+		text.WriteString(run.value)
+	}
+	return text.String()
+}
+
+func (e *element) walk(visit func(*element)) {
+	visit(e)
+	for _, child := range e.children {
+		child.walk(visit)
+	}
+}
+
+// kind returns the name that ActiveMQ's schema gives a bean, however it is
+// spelt. It is "bean" for a class that is not ActiveMQ's.
+func (e *element) kind() string {
+	class := e.attribute("class")
+	if e.name != "bean" || !strings.HasPrefix(class, "org.apache.activemq.") || shortClass(class) == "" {
+		return e.name
+	}
+	switch class = shortClass(class); class {
+	case "KahaDBPersistenceAdapter":
+		return "kahaDB"
+	case "JDBCPersistenceAdapter":
+		return "jdbcPersistenceAdapter"
+	case "LeaseDatabaseLocker":
+		return "lease-database-locker"
+	case "DefaultAuthorizationMap", "XBeanAuthorizationMap":
+		return "authorizationMap"
+	case "SpringSslContext":
+		return "sslContext"
+	case "ActiveMQQueue", "ActiveMQTopic":
+		return strings.ToLower(strings.TrimPrefix(class, "ActiveMQ"))
+	default:
+		return strings.ToLower(class[:1]) + class[1:]
+	}
+}
+
+func (e *element) isBroker() bool {
+	return slices.Contains([]string{"broker", "brokerService", "xBeanBrokerService"}, e.kind())
+}
+
+// parse returns a file's root, or nil if there is none to be had.
+func parse(file, text string, notes *document.Notes) *element {
+	const mostMended = 10
+	lines := strings.Split(text, "\n")
+	for mended := 0; ; mended++ {
+		root, line, err := parseLines(file, lines)
+		if err == nil && !reportMark(root, notes) {
+			return root
+		} else if err == nil {
+			return nil
+		}
+		at, source := document.Origin{File: file, Line: line}, lines[min(line, len(lines))-1]
+		if mark := templateMark.FindString(source); strings.HasPrefix(mark, "<%") || strings.HasPrefix(mark, "{") {
+			notes.Addf(document.Error, at, unfilledMark, mark)
+			return nil
+		}
+		doubled := doubledBracket.FindString(source)
+		if doubled == "" || mended == mostMended {
+			notes.Addf(document.Error, at, "not well-formed XML: %v", explain(err))
+			return nil
+		}
+		// Read on as if it were mended, so that the other faults are reported too.
+		single := "<" + strings.TrimLeft(doubled, "<")
+		at.Name = doubled
+		notes.Addf(document.Error, at, "not well-formed XML: the < is doubled; write %s", single)
+		lines[line-1] = strings.Replace(source, doubled, single, 1)
+	}
+}
+
+var doubledBracket = regexp.MustCompile(`<<+/?[\w:-]*`)
+
+func explain(err error) string {
+	syntax, ok := errors.AsType[*xml.SyntaxError](err)
+	switch {
+	case !ok:
+		return strings.TrimPrefix(err.Error(), "xml: ")
+	case strings.HasPrefix(syntax.Msg, "invalid character entity"):
+		// The library quotes what follows the &, which may be part of a password.
+		return "an & starts an entity that is not one of XML's own; write a plain & as &amp; (entities from a DOCTYPE are never expanded)"
+	case syntax.Msg == "invalid UTF-8":
+		return "the text is not UTF-8; save it so, or declare its encoding in <?xml version=\"1.0\" encoding=\"…\"?>"
+	default:
+		return syntax.Msg
+	}
+}
+
+// parseLines also returns the line of any error. encoding/xml reads no DTD, so
+// no entity can read a file or grow.
+func parseLines(file string, lines []string) (*element, int, error) {
+	decoder := xml.NewDecoder(strings.NewReader(strings.Join(lines, "\n")))
+	decoder.CharsetReader = decodeCharset
+	open := []*element{{}}
+	for count := 0; ; {
+		line, _ := decoder.InputPos()
+		token, err := decoder.Token()
+		end, _ := decoder.InputPos()
+		switch top := open[0].children; {
+		case errors.Is(err, io.EOF) && len(top) == 1:
+			return top[0], 0, nil
+		case errors.Is(err, io.EOF):
+			return nil, 1, fmt.Errorf("there are %d root elements; expected one, <beans> or <broker>", len(top))
+		case err != nil:
+			return nil, min(end, len(lines)), err
+		}
+		parent := open[len(open)-1]
+		switch token := token.(type) {
+		case xml.StartElement:
+			if count += 1 + len(token.Attr); count > document.MaxNodes || len(open) > document.MaxDepth || len(token.Attr) > maxAttributes {
+				return nil, line, fmt.Errorf("past the limit of %d values, %d levels or %d attributes an element",
+					document.MaxNodes, document.MaxDepth, maxAttributes)
+			}
+			e, err := newElement(token, file, line, lines[min(line, len(lines))-1:min(end, len(lines))])
+			if err != nil {
+				return nil, line, err
+			}
+			parent.children, open = append(parent.children, e), append(open, e)
+		case xml.EndElement:
+			open = open[:len(open)-1]
+		case xml.CharData:
+			if text := strings.TrimSpace(string(token)); text != "" {
+				skipped, _, _ := strings.Cut(string(token), text)
+				parent.texts = append(parent.texts, attribute{value: text, line: line + strings.Count(skipped, "\n")})
+			}
+		}
+	}
+}
+
+func decodeCharset(name string, input io.Reader) (io.Reader, error) {
+	if strings.HasPrefix(strings.ToLower(name), "utf") {
+		return input, nil // its byte-order mark has been followed
+	}
+	encoding, err := htmlindex.Get(name)
+	if err != nil {
+		return nil, err
+	}
+	return encoding.NewDecoder().Reader(input), nil
+}
+
+// newElement takes the lines that the start tag spans, to find its attributes in.
+func newElement(start xml.StartElement, file string, line int, source []string) (*element, error) {
+	e := &element{name: start.Name.Local, file: file, line: line}
+	offset := 0
+	for _, a := range start.Attr {
+		name := a.Name.Local
+		// Spring's p: name space holds properties; the others are about the XML itself.
+		if name == "xmlns" || a.Name.Space != "" && !strings.HasSuffix(a.Name.Space, "/schema/p") {
+			continue
+		}
+		if slices.ContainsFunc(e.attributes, func(earlier attribute) bool { return earlier.name == name }) {
+			return nil, fmt.Errorf("<%s> has %s twice", e.name, name)
+		}
+		if len(source) > 1 {
+			offset += max(0, slices.IndexFunc(source[offset:], func(s string) bool { return strings.Contains(s, name+"=") }))
+		}
+		e.attributes = append(e.attributes, attribute{name, a.Value, line + offset})
+	}
+	return e, nil
+}
+
+const unfilledMark = "%s is a template's mark that was never filled in; put the value in its place"
+
+var templateMark = regexp.MustCompile(`%[A-Za-z_][\w.-]+%|#{3,} ?[\w .-]+?#{3,}|\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|@@?[A-Za-z_][\w.-]+@@?|\b__[A-Z][A-Z0-9_]+__`)
+
+// findMark returns the first template mark in a value that goes by a name.
+func findMark(name, value string) string {
+	mark := templateMark.FindString(value)
+	_, notEscapes := url.PathUnescape(value)
+	switch name = strings.ToLower(name); {
+	case name == "selector", // LIKE '%word%'
+		strings.Contains(name, "password") && mark != value,
+		strings.HasPrefix(mark, "%") && notEscapes == nil,
+		strings.HasPrefix(mark, "@") && mark != value:
+		return ""
+	}
+	return mark
+}
+
+// reportMark reports the first mark, since nothing that follows from it can be trusted.
+func reportMark(root *element, notes *document.Notes) (found bool) {
+	var first document.Note
+	consider := func(e *element, line int, mark string) {
+		if mark != "" && (!found || line < first.At.Line) {
+			found, first = true, document.Note{Verdict: document.Error, At: e.at(), Text: fmt.Sprintf(unfilledMark, mark)}
+			first.At.Line = line
+		}
+	}
+	root.walk(func(e *element) {
+		for _, a := range e.attributes {
+			name := a.name
+			if name == "value" {
+				name = e.attribute("name")
+			}
+			consider(e, a.line, findMark(name, a.value))
+		}
+		for _, text := range e.texts {
+			consider(e, text.line, findMark(e.name, text.value))
+		}
+	})
+	if found {
+		*notes = append(*notes, first)
+	}
+	return found
+}

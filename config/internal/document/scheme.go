@@ -1,0 +1,42 @@
+package document
+
+import (
+	"net"
+	"net/netip"
+	"strings"
+)
+
+// Scheme is what the scheme of a listener's URI stands for.
+type Scheme struct{ STOMP, AMQP, TLS, WebSocket bool }
+
+// Schemes returns those that ferry serves. +nio chooses a Java socket API, and changes nothing.
+func Schemes() map[string]Scheme {
+	schemes := map[string]Scheme{
+		"ws":     {STOMP: true, AMQP: true, WebSocket: true},
+		"wss":    {STOMP: true, AMQP: true, WebSocket: true, TLS: true},
+		"stomps": {STOMP: true, TLS: true},
+		"amqps":  {AMQP: true, TLS: true},
+	}
+	for name, s := range map[string]Scheme{"stomp": {STOMP: true}, "amqp": {AMQP: true}, "auto": {STOMP: true, AMQP: true}} {
+		schemes[name], schemes[name+"+nio"] = s, s
+		s.TLS = true
+		schemes[name+"+ssl"], schemes[name+"+nio+ssl"] = s, s
+	}
+	return schemes
+}
+
+// IsLoopback reports whether only this machine can reach host:port. It looks up
+// no name, so that its answer cannot change after the check.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address) // a bad address has no host
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+// SplitURI divides a listener's URI. It drops any path.
+func SplitURI(uri string) (scheme, address, query string) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(uri), ":")
+	rest, query, _ = strings.Cut(strings.TrimPrefix(rest, "//"), "?")
+	address, _, _ = strings.Cut(rest, "/")
+	return strings.ToLower(scheme), address, query
+}

@@ -1,0 +1,203 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+const (
+	defaultSTOMP = "127.0.0.1:61613"
+	defaultAMQP  = "127.0.0.1:5672"
+	defaultHTTP  = "127.0.0.1:8161"
+)
+
+// Listener is a port that clients connect to.
+type Listener struct {
+	Name    string
+	Scheme  string
+	Address string
+	// STOMP and AMQP say which protocols it serves.
+	STOMP, AMQP bool
+	WebSocket   bool
+	// TLS is zero on a plain listener.
+	TLS     TLS
+	Options ListenerOptions
+	// At is where it was written.
+	At Origin
+}
+
+// String returns the listener's URI without its options.
+func (l Listener) String() string { return l.Scheme + "://" + l.Address }
+
+func (k *keys) namesListeners() bool {
+	return len(k.Listeners) > 0 || k.STOMP != "" && !isOff(k.STOMP) || k.AMQP != "" && !isOff(k.AMQP)
+}
+
+func isOff(address string) bool {
+	return slices.Contains([]string{"off", "false", "no", "none"}, fold(address))
+}
+
+// listenerSource is a listener's keys and the path at which they were given.
+type listenerSource struct {
+	listenerKeys
+	path, uriPath string
+}
+
+func (b *builder) buildListeners(fileNamesListeners bool) {
+	var sources []listenerSource
+	for i, keys := range b.keys.Listeners {
+		if path := indexed("listeners", i); keys.URI != "" {
+			sources = append(sources, listenerSource{keys, path, path + ".uri"})
+		}
+	}
+	if !fileNamesListeners && len(b.keys.Listeners) == 0 {
+		sources = []listenerSource{
+			{listenerKeys: listenerKeys{URI: "stomp://" + defaultSTOMP}, uriPath: "stomp"},
+			{listenerKeys: listenerKeys{URI: "amqp://" + defaultAMQP}, uriPath: "amqp"},
+		}
+	}
+	sources = b.override(sources, "stomp", b.keys.STOMP)
+	sources = b.override(sources, "amqp", b.keys.AMQP)
+
+	names := make(map[string]bool)
+	for _, source := range sources {
+		listener, ok := b.listener(source)
+		if !ok {
+			continue
+		}
+		if names[listener.Name] {
+			listener.Name += "@" + listener.Address
+		}
+		names[listener.Name] = true
+		b.Listeners = append(b.Listeners, listener)
+	}
+	if len(sources) == 0 {
+		b.warnf("listeners", "every listener is off, so no client can connect")
+	}
+	if !b.keys.TLS.IsZero() && !slices.ContainsFunc(b.Listeners, func(l Listener) bool { return l.TLS == b.keys.TLS }) {
+		b.warnf("tls", "has no effect, since no listener uses it; a TLS listener's scheme is stomp+ssl, amqp+ssl, auto+ssl or wss")
+	}
+}
+
+// override applies the key or flag of a protocol to the listeners that serve that one alone.
+func (b *builder) override(sources []listenerSource, protocol, value string) []listenerSource {
+	if value = strings.TrimSpace(value); value == "" {
+		return sources
+	}
+	isReplaced := func(s listenerSource) bool { return strings.HasPrefix(strings.ToLower(s.URI), protocol) }
+	replacement, place := listenerSource{listenerKeys: listenerKeys{URI: protocol + "://"}}, len(sources)
+	if i := slices.IndexFunc(sources, isReplaced); i >= 0 {
+		replacement, place = sources[i], i
+	}
+	sources = slices.DeleteFunc(sources, isReplaced)
+	if isOff(value) {
+		return sources
+	}
+	if !strings.Contains(value, "://") {
+		// Moving a listener must not drop its TLS or its limits.
+		scheme, _, query := document.SplitURI(replacement.URI)
+		if _, err := strconv.Atoi(value); err == nil {
+			value = "127.0.0.1:" + value
+		}
+		address, ownQuery, _ := strings.Cut(value, "?")
+		value = scheme + "://" + address + "?" + query + "&" + ownQuery
+	}
+	replacement.URI, replacement.uriPath = value, protocol
+	return slices.Insert(sources, place, replacement)
+}
+
+func (b *builder) listener(source listenerSource) (Listener, bool) {
+	scheme, address, query := document.SplitURI(source.URI)
+	kind, known := document.Schemes()[scheme]
+	if !known {
+		b.errorf(source.uriPath, "expected a URI such as stomp://127.0.0.1:61613, whose scheme is stomp, amqp or auto, "+
+			"each with or without +nio and +ssl, or ws or wss; %q is none of those", scheme)
+		return Listener{}, false
+	}
+	l := Listener{Name: cmp.Or(source.Name, scheme), Scheme: scheme, STOMP: kind.STOMP, AMQP: kind.AMQP, WebSocket: kind.WebSocket}
+	l.At, _ = b.Origin(source.uriPath)
+	var err error
+	if l.Address, err = parseAddress(address); err != nil {
+		b.errorf(source.uriPath, "%v", err)
+		return Listener{}, false
+	}
+	b.listenerOptions(&l, query, kind.TLS)
+	switch {
+	case kind.TLS:
+		b.listenerTLS(&l, source)
+	case !source.TLS.IsZero():
+		b.errorf(source.path+".tls", "the listener's scheme is %s, which is not encrypted; use stomp+ssl, amqp+ssl, auto+ssl or wss", scheme)
+	}
+	return l, true
+}
+
+func (b *builder) listenerTLS(l *Listener, source listenerSource) {
+	path := source.path + ".tls"
+	if l.TLS = source.TLS; l.TLS.IsZero() {
+		l.TLS, path = b.keys.TLS, "tls"
+	}
+	if b.failed["tls.keyStore"] {
+		return
+	}
+	if l.TLS.IsZero() {
+		b.errorf(source.uriPath, "a %s listener needs a certificate and its key; give them under tls, or in activemq.xml as sslContext", l.Scheme)
+		return
+	}
+	b.checkTLS(path, l.TLS, true)
+	if (l.Options.NeedClientAuth || l.Options.WantClientAuth) && l.TLS.CA == "" && l.TLS.TrustStore == "" {
+		b.errorf(source.uriPath, "client certificates need the authorities that sign them; give a ca or a trustStore")
+	}
+}
+
+// parseAddress reads host:port. An empty host is every interface.
+func parseAddress(address string) (string, error) {
+	host, port, err := net.SplitHostPort(strings.TrimSpace(address))
+	if err != nil || strings.ContainsAny(host, "@ /") {
+		// The text is not quoted, since what stands before an @ is a password.
+		return "", fmt.Errorf("expected a host and a port, such as %s or [::1]:5672", defaultSTOMP)
+	}
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil {
+		return "", fmt.Errorf("the port %q is not a number from 0 to 65535", port)
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+}
+
+func (b *builder) buildHTTP() {
+	b.HTTP = b.keys.HTTP
+	address := strings.TrimSpace(b.HTTP.Address)
+	if b.HTTP.Address = ""; isOff(address) {
+		return
+	}
+	if _, err := strconv.Atoi(address); err == nil {
+		address = "127.0.0.1:" + address
+	}
+	var err error
+	if b.HTTP.Address, err = parseAddress(strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/")); err != nil {
+		b.errorf("http.address", "%v", err)
+	}
+	if !b.HTTP.TLS.IsZero() {
+		b.checkTLS("http.tls", b.HTTP.TLS, true)
+	}
+	if b.HTTP.TLS.CA != "" || b.HTTP.TLS.TrustStore != "" {
+		b.errorf("http.tls", "the HTTP port checks passwords, not client certificates; remove ca and trustStore")
+	}
+}
+
+// checkAddresses reports ports that are named twice.
+func (b *builder) checkAddresses() {
+	at, _ := b.Origin("http.address")
+	taken := make(map[string]string)
+	for _, l := range append(slices.Clone(b.Listeners), Listener{Name: "HTTP", Address: b.HTTP.Address, At: at}) {
+		if other, twice := taken[l.Address]; twice && !strings.HasSuffix(l.Address, ":0") {
+			b.notes.Addf(Error, l.At, "%s is also the address of the listener %s; choose another port", l.Address, other)
+		}
+		taken[l.Address] = l.Name
+	}
+}

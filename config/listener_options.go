@@ -1,0 +1,159 @@
+package config
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+// ListenerOptions are the options in a listener's URI. A time without a unit is
+// in milliseconds, as in ActiveMQ, and a zero value leaves the choice to the listener.
+type ListenerOptions struct {
+	MaxConnections   int            `key:"maximumConnections" unset:"no limit" doc:"The most open connections."`
+	MaxFrameSize     Size           `key:"maxFrameSize" unset:"limits.message" doc:"The largest frame or message."`
+	ConnectTimeout   time.Duration  `key:"connectAttemptTimeout" millis:"true" unset:"10s" doc:"How long a connection has to log in."`
+	AsyncSend        bool           `key:"useAsyncSend" unset:"the broker's" doc:"Confirm persistent sends before they are synced. Usually written jms.useAsyncSend."`
+	LinkStealing     bool           `key:"allowLinkStealing" doc:"Let a new connection take a client id from its holder."`
+	HeartBeatGrace   float64        `key:"hbGracePeriodMultiplier" min:"1" for:"stomp" unset:"2" doc:"How many of its promised intervals a STOMP client may be silent for."`
+	DefaultHeartBeat HeartBeat      `key:"defaultHeartBeat" for:"stomp" doc:"The heart-beat header of STOMP clients that send none, such as 10000,0."`
+	TextContentTypes bool           `key:"textContentTypes" for:"stomp" doc:"Take a STOMP body with a text/* or JSON content type as text, even with a content-length."`
+	IdleTimeout      *time.Duration `key:"idleTimeout" millis:"true" for:"amqp" unset:"30s" doc:"How long an AMQP client may be silent. 0 is for ever."`
+	Auto             Names          `key:"protocols" for:"stomp amqp" unset:"stomp, amqp" doc:"The protocols that an auto or WebSocket listener serves. Usually written auto.protocols."`
+	AllowedOrigins   Names          `key:"allowedOrigins" for:"ws" doc:"The hosts of web pages that may connect, such as *.example.com."`
+	NeedClientAuth   bool           `key:"needClientAuth" for:"tls" doc:"Refuse clients without a valid certificate."`
+	WantClientAuth   bool           `key:"wantClientAuth" for:"tls" doc:"Verify a certificate if the client has one."`
+	Protocols        Names          `key:"enabledProtocols" for:"tls" unset:"TLSv1.2, TLSv1.3" doc:"The versions of TLS. Those before 1.2 are never offered."`
+	Ciphers          Names          `key:"enabledCipherSuites" for:"tls" unset:"Go's" doc:"The cipher suites of TLS 1.2, by their IANA names."`
+
+	// MinVersion, MaxVersion and CipherSuites are Protocols and Ciphers as a tls.Config has them.
+	MinVersion, MaxVersion uint16
+	CipherSuites           []uint16
+}
+
+// HeartBeat is how often a STOMP client sends, and how often it wants to receive.
+type HeartBeat [2]time.Duration
+
+func parseHeartBeat(text string) (beat HeartBeat, err error) {
+	send, receive, _ := strings.Cut(text, ",")
+	for i, part := range []string{send, receive} {
+		if beat[i], err = document.ParseDuration(part + "ms"); err != nil {
+			return HeartBeat{}, fmt.Errorf("%q is not two numbers of milliseconds, such as 10000,0", text)
+		}
+	}
+	return beat, nil
+}
+
+// isTuning reports whether an option tunes something of Java's that ferry does not have.
+func isTuning(name string) bool {
+	return slices.Contains(strings.Fields(`closeasync trace daemon tcpnodelay keepalive usekeepalive sotimeout solinger
+		sowritetimeout socketbuffersize iobuffersize backlog reuseaddress threadname stacksize dynamicmanagement
+		startlogging logwritername jmxport useinactivitymonitor keepaliveresponserequired usequeueforaccept
+		maxinactivityduration maxinactivitydurationinitaldelay tightencodingenabled cacheenabled cachesize
+		tcpnodelayenabled stacktraceenabled sizeprefixdisabled minmumwireformatversion maxframesizeenabled
+		receivebuffersize sendbuffersize connectiontimeout protocoldetectiontimeout maxconnectionthreadpoolsize
+		maxamqpframesize producercredit prefetch trafficclass diffserv typeofservice verifyhostname`), fold(name))
+}
+
+func (b *builder) listenerOptions(l *Listener, query string, secure bool) {
+	l.Options.AsyncSend = b.keys.UseAsyncSend
+	options := builder{Config: &Config{origins: make(map[string]Origin)}, notes: b.notes, failed: make(map[string]bool)}
+	d := decoder{notes: b.notes, origins: options.origins, failed: options.failed}
+	d.section(b.readQuery(l.At, query), "", reflect.ValueOf(&l.Options).Elem())
+
+	var facts []string
+	for fact, holds := range map[string]bool{"stomp": l.STOMP, "amqp": l.AMQP, "ws": l.WebSocket, "tls": secure} {
+		if holds {
+			facts = append(facts, fact)
+		}
+	}
+	if l.Options.NeedClientAuth && !secure {
+		options.errorf("needClientAuth", "a %s listener is not encrypted, so it cannot ask for certificates; use a +ssl scheme or wss", l.Scheme)
+		delete(options.origins, "needClientAuth")
+	}
+	options.warnOfUnused("", l.Options, facts, "on a "+l.Scheme+" listener")
+	if l.STOMP && l.AMQP && len(l.Options.Auto) > 0 {
+		l.STOMP, l.AMQP = slices.Contains(l.Options.Auto, "stomp"), slices.Contains(l.Options.Auto, "amqp")
+		if !l.STOMP && !l.AMQP {
+			options.errorf("protocols", "leaves nothing to serve; list stomp, amqp or both")
+		}
+	}
+	if secure {
+		options.tlsVersions(&l.Options)
+		options.tlsCiphers(&l.Options)
+	}
+}
+
+// readQuery returns the known options of a URI. ActiveMQ puts prefixes such as
+// transport. and wireFormat. before their names, and ignores those it does not know.
+func (b *builder) readQuery(listener Origin, query string) *document.Node {
+	var names []string
+	for _, f := range fieldsOf(reflect.TypeFor[ListenerOptions]()) {
+		names = append(names, f.name)
+	}
+	section := &document.Node{Shape: document.Section}
+	for option := range strings.SplitSeq(strings.ReplaceAll(query, "&amp;", "&"), "&") {
+		spelt, escaped, _ := strings.Cut(strings.TrimSpace(option), "=")
+		name, at := spelt[strings.LastIndex(spelt, ".")+1:], listener
+		at.Name += " option " + spelt
+		value, err := url.PathUnescape(escaped)
+		switch nearest, near := document.Nearest(name, names); {
+		case spelt == "":
+		case err != nil:
+			b.notes.Addf(Error, at, "has a %% that two hexadecimal digits do not follow; write it as %%25")
+		case strings.EqualFold(name, nearest):
+			section.Set(nearest, value, at)
+		case isTuning(name) || strings.Contains(spelt, "mqtt.") || strings.HasPrefix(spelt, "websocket."):
+			b.notes.Addf(NotNeeded, at, "ignored; it tunes ActiveMQ's own transports")
+		case name == "transformer":
+			b.notes.Addf(NotNeeded, at, "ignored; ferry always translates between STOMP and AMQP, and keeps an AMQP message intact")
+		case near && nearest == "needClientAuth":
+			b.notes.Addf(Error, at, "unknown option; did you mean %s?", nearest)
+		default:
+			b.notes.Addf(Warning, at, "unknown option, ignored; %s", document.Suggest(name, names))
+		}
+	}
+	return section
+}
+
+func (b *builder) tlsVersions(o *ListenerOptions) {
+	var versions []uint16
+	for _, name := range o.Protocols {
+		switch fold(name) {
+		case "tlsv1.2":
+			versions = append(versions, tls.VersionTLS12)
+		case "tlsv1.3":
+			versions = append(versions, tls.VersionTLS13)
+		case "tlsv1", "tlsv1.1", "sslv3", "sslv2hello":
+			b.warnf("enabledProtocols", "versions before TLSv1.2 are not offered, so clients that know no later one cannot connect")
+		default:
+			b.errorf("enabledProtocols", "%q is not a version of TLS; expected TLSv1.2 or TLSv1.3", name)
+		}
+	}
+	if len(versions) > 0 {
+		o.MinVersion, o.MaxVersion = slices.Min(versions), slices.Max(versions)
+	}
+}
+
+func (b *builder) tlsCiphers(o *ListenerOptions) {
+	suites := tls.CipherSuites()
+	var unknown []string
+	for _, name := range o.Ciphers {
+		if i := slices.IndexFunc(suites, func(s *tls.CipherSuite) bool { return s.Name == name }); i >= 0 {
+			o.CipherSuites = append(o.CipherSuites, suites[i].ID)
+		} else {
+			unknown = append(unknown, name)
+		}
+	}
+	switch {
+	case len(unknown) > 0 && len(o.CipherSuites) == 0:
+		b.errorf("enabledCipherSuites", "ferry offers none of these; remove the option, or add a suite such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256")
+	case len(unknown) > 0:
+		b.warnf("enabledCipherSuites", "not offered, being weak or unknown: %s", strings.Join(unknown, ", "))
+	}
+}

@@ -1,0 +1,229 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+
+	nested "github.com/knadh/koanf/maps"
+	"github.com/knadh/koanf/v2"
+
+	"github.com/ferrymq/ferry/config/activemq"
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+// Sources are what a Config is made from.
+type Sources struct {
+	// File is activemq.xml if its name ends in .xml, and otherwise YAML. If it is
+	// empty, FERRY_CONFIG names the file, if there is one.
+	File string
+	// Environment is as os.Environ returns it.
+	Environment []string
+	Flags       []Flag
+	// StoreOnly leaves listeners, users and bridges out of the Config, so that a
+	// command that only opens the store needs neither their keys nor their permission.
+	StoreOnly bool
+}
+
+// Flag is a value from the command line.
+type Flag struct {
+	// Name is the flag as it was typed, and Key the path that it sets.
+	Name, Key, Value string
+}
+
+// Load reads and checks a configuration. The Config is fit to run only if its
+// Err is nil; otherwise it holds what could be made out, and Notes says what could not.
+func Load(sources Sources) *Config {
+	config, _ := load(sources)
+	return config
+}
+
+// layer is the keys that one source sets.
+type layer struct {
+	keys    keys
+	origins map[string]Origin
+}
+
+type loader struct {
+	notes     document.Notes
+	variables map[string]string
+	failed    map[string]bool
+}
+
+// load also returns the file's keys, unless they fall short of what it says.
+func load(sources Sources) (*Config, activemq.Translation) {
+	l := loader{variables: make(map[string]string), failed: make(map[string]bool)}
+	for _, entry := range sources.Environment {
+		if name, value, _ := strings.Cut(entry, "="); value != "" {
+			l.variables[name] = value
+		}
+	}
+	flags := &document.Node{Shape: document.Section}
+	for _, flag := range sources.Flags {
+		flags.Set(flag.Key, flag.Value, Origin{Name: flag.Name})
+	}
+	fromVariables, fromFlags := l.decode(l.readVariables()), l.decode(flags)
+
+	config := &Config{File: cmp.Or(sources.File, l.variables["FERRY_CONFIG"])}
+	translation := l.readFile(config.File, l.merge(fromVariables, fromFlags))
+	config.Unreadable = config.File != "" && translation.Keys == nil
+	fromFile := l.decode(translation.Keys)
+	merged := l.merge(fromFile, fromVariables, fromFlags)
+	config.keys, config.origins = merged.keys, merged.origins
+
+	isError := func(n Note) bool { return n.Verdict == Error }
+	if slices.ContainsFunc(l.notes, isError) {
+		translation.Keys = nil
+	}
+	b := builder{Config: config, notes: &l.notes, failed: l.failed}
+	if b.buildStorage(); !sources.StoreOnly {
+		b.buildNetwork(fromFile.keys.namesListeners())
+	}
+	config.Notes = l.notes
+	config.sortNotes()
+	return config, translation
+}
+
+// IsXML reports whether a file is read as activemq.xml.
+func IsXML(file string) bool { return strings.EqualFold(filepath.Ext(file), ".xml") }
+
+// readFile takes what the variables and flags set, since activemq.xml refers to some of it.
+func (l *loader) readFile(file string, overrides layer) activemq.Translation {
+	if file == "" {
+		return activemq.Translation{}
+	}
+	text, err := document.ReadText(file)
+	if err != nil {
+		l.notes.Addf(Error, Origin{}, "read the configuration: %v", err)
+		return activemq.Translation{}
+	}
+	if !IsXML(file) {
+		if strings.HasPrefix(strings.TrimSpace(text), "<") {
+			l.notes.Addf(Error, Origin{File: file}, "this looks like XML; give it a name that ends in .xml")
+			return activemq.Translation{}
+		}
+		return activemq.Translation{Keys: readYAML(file, text, &l.notes)}
+	}
+	_, dataGiven := overrides.origins["data"]
+	_, dsnGiven := overrides.origins["store.dsn"]
+	return activemq.Translate(file, text, activemq.Context{
+		Variables: l.variables, Data: string(overrides.keys.Data), DataGiven: dataGiven, DatabaseGiven: dsnGiven,
+	}, &l.notes)
+}
+
+func (l *loader) decode(root *document.Node) layer {
+	result := layer{origins: make(map[string]Origin)}
+	value := reflect.ValueOf(&result.keys).Elem()
+	setDefaults(value)
+	if root != nil {
+		d := decoder{notes: &l.notes, variables: l.variables, origins: result.origins, failed: l.failed}
+		d.section(root, "", value)
+	}
+	return result
+}
+
+// merge lays each layer over the defaults and the layers before it.
+func (l *loader) merge(layers ...layer) layer {
+	merged, tree := l.decode(nil), koanf.New(".")
+	for _, upper := range layers {
+		for _, path := range upper.displaces() {
+			tree.Delete(path)
+			delete(merged.origins, path)
+		}
+		if err := tree.Load(upper, nil); err != nil {
+			l.notes.Addf(Error, Origin{}, "merge the configuration: %v", err)
+		}
+		maps.Copy(merged.origins, upper.origins)
+	}
+	for _, f := range settings() {
+		if value := tree.Get(f.name); value != nil {
+			reflect.ValueOf(&merged.keys).Elem().FieldByIndex(f.index).Set(reflect.ValueOf(value))
+		}
+	}
+	return merged
+}
+
+// Read makes a layer a koanf.Provider of the keys that it was given.
+func (l layer) Read() (map[string]any, error) {
+	given := make(map[string]any)
+	for _, f := range settings() {
+		if _, ok := l.origins[f.name]; ok {
+			given[f.name] = reflect.ValueOf(l.keys).FieldByIndex(f.index).Interface()
+		}
+	}
+	return nested.Unflatten(given, "."), nil
+}
+
+// ReadBytes completes koanf.Provider.
+func (layer) ReadBytes() ([]byte, error) { return nil, errors.ErrUnsupported }
+
+// displaces returns the keys of lower layers that this one says in another way.
+func (l layer) displaces() (paths []string) {
+	if dsn := string(l.keys.Store.DSN); strings.Contains(dsn, "@") || strings.Contains(dsn, "user=") {
+		paths = append(paths, "store.user", "store.password")
+	}
+	if l.keys.TLS.Cert != "" {
+		paths = append(paths, "tls.keyStore")
+	}
+	if l.keys.TLS.CA != "" {
+		paths = append(paths, "tls.trustStore")
+	}
+	return paths
+}
+
+// variableNames returns the key that each FERRY_* variable sets. Every key with
+// a plain value outside a list has one, as do the flags.
+func variableNames() map[string]string {
+	names := map[string]string{
+		"FERRY_STORE": "store.kind", "FERRY_DSN": "store.dsn", "FERRY_HTTP": "http.address", "FERRY_LISTENERS": "listeners",
+	}
+	for _, f := range settings() {
+		if sectionOf(f.typ) == nil {
+			names[variableName(f.name)] = f.name
+		}
+	}
+	return names
+}
+
+// variableName turns store.poolSize into FERRY_STORE_POOL_SIZE.
+func variableName(path string) string {
+	name := []rune("FERRY_")
+	for _, r := range strings.ReplaceAll(path, ".", "_") {
+		if unicode.IsUpper(r) {
+			name = append(name, '_')
+		}
+		name = append(name, unicode.ToUpper(r))
+	}
+	return string(name)
+}
+
+func (l *loader) readVariables() *document.Node {
+	root, known := &document.Node{Shape: document.Section}, variableNames()
+	for _, name := range slices.Sorted(maps.Keys(l.variables)) {
+		at := Origin{Name: name}
+		switch path := known[name]; {
+		case path == "listeners":
+			for uri := range strings.FieldsSeq(l.variables[name]) {
+				root.Append(path, document.Scalar, at).Text = uri
+			}
+		case path != "":
+			root.Set(path, l.variables[name], at)
+		case strings.HasPrefix(name, "FERRY_"):
+			// Other commands, and Kubernetes for a service named ferry, have such variables too.
+			const prefix = len("FERRY_")
+			var suffixes []string
+			for candidate := range known {
+				suffixes = append(suffixes, candidate[prefix:])
+			}
+			if nearest, near := document.Nearest(name[prefix:], suffixes); near && len(name) > prefix+len("PORT") && name != "FERRY_AMQP_URL" {
+				l.notes.Addf(Warning, at, "unknown variable, ignored; did you mean FERRY_%s?", nearest)
+			}
+		}
+	}
+	return root
+}

@@ -1,0 +1,103 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+	"github.com/ferrymq/ferry/core/auth"
+)
+
+// ChecksLogins reports whether unknown users are refused.
+func (c *Config) ChecksLogins() bool {
+	return len(c.Auth.Users) > 0 || c.Auth.RequireLogin || c.Auth.Anonymous != nil
+}
+
+// Exposed returns the first of some listeners that anyone beyond this machine
+// could use under c's logins, and whether there is one.
+func (c *Config) Exposed(listeners []Listener) (Listener, bool) {
+	i := slices.IndexFunc(listeners, func(l Listener) bool { return !document.IsLoopback(l.Address) })
+	if i < 0 || len(c.Auth.Users) > 0 || c.Auth.RequireLogin {
+		return Listener{}, false
+	}
+	return listeners[i], true
+}
+
+func (b *builder) buildAuth() {
+	k := &b.keys
+	b.AllowAnonymous, b.Auth.RequireLogin = k.AllowAnonymous, k.RequireLogin
+	b.buildUsers()
+	isNamed := b.given("anonymousUser") || b.given("anonymousGroups")
+	switch {
+	case k.AllowAnonymous && (len(k.Users) > 0 || k.RequireLogin || isNamed):
+		b.Auth.Anonymous = &auth.Identity{Name: k.AnonymousUser, Groups: k.AnonymousGroups}
+	case b.given("anonymousUser"):
+		b.warnf("anonymousUser", "has no effect while anonymous clients are not allowed")
+	case isNamed:
+		b.warnf("anonymousGroups", "has no effect while anonymous clients are not allowed")
+	}
+	b.buildRights()
+	if k.AllowAnonymous && len(k.Users) > 0 && len(k.Rights) == 0 {
+		b.warnf("allowAnonymous", "with no rights, a client that gives no credentials may do all that the users may")
+	}
+
+	switch listener, exposed := b.Exposed(b.Listeners); {
+	case !exposed || b.failed["users"] || b.failed[""]:
+	case k.AllowAnonymous:
+		b.notes.Addf(Warning, listener.At, "%s is open to the network and there are no users: anyone who can reach it can send and receive",
+			listener.Address)
+	default:
+		b.notes.Addf(Error, listener.At, "%s is beyond loopback and there are no users; "+
+			"add users, or let anyone in with --allow-anonymous or `allowAnonymous: true`", listener.Address)
+	}
+}
+
+func (b *builder) buildUsers() {
+	names, valid := make(map[string]bool), true
+	for i, keys := range b.keys.Users {
+		path := indexed("users", i)
+		user := auth.User{Name: keys.Name, Password: string(keys.Password), Subjects: keys.Certificates, Groups: keys.Groups}
+		b.Auth.Users = append(b.Auth.Users, user)
+		_, err := auth.New(auth.Config{Users: []auth.User{user}})
+		switch {
+		case b.failed[path+".name"] || b.failed[path+".password"]:
+		case names[user.Name]:
+			b.errorf(path+".name", "there is already a user %q", user.Name)
+		case err != nil:
+			b.errorf(path, "%v", err)
+		}
+		valid = valid && err == nil && !names[user.Name]
+		names[user.Name] = true
+	}
+	if _, err := auth.New(b.Auth); valid && err != nil {
+		b.errorf("users", "%v", err)
+	}
+}
+
+func (b *builder) buildRights() {
+	groups := map[string]bool{auth.Everyone: true}
+	for _, user := range b.Auth.Users {
+		for _, group := range user.Groups {
+			groups[group] = true
+		}
+	}
+	if b.Auth.Anonymous != nil {
+		for _, group := range b.Auth.Anonymous.Groups {
+			groups[group] = true
+		}
+	}
+	for i, right := range b.keys.Rights {
+		path := indexed("rights", i)
+		for _, pattern := range b.patterns(path, right.For) {
+			b.Auth.Rules = append(b.Auth.Rules, auth.Rule{Destination: pattern, Read: right.Read, Write: right.Write, Admin: right.Admin})
+		}
+		for _, group := range slices.Concat(right.Read, right.Write, right.Admin) {
+			if !groups[group] {
+				groups[group] = true
+				b.warnf(path, "no user is in the group %q", group)
+			}
+		}
+	}
+	if b.given("rights") && len(b.keys.Rights) == 0 {
+		b.warnf("rights", "is empty, so everything is allowed")
+	}
+}

@@ -1,0 +1,140 @@
+package config
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+// yamlReader turns YAML into a document. Every scalar stays text, so that the
+// key's type decides what "007" or "no" means.
+type yamlReader struct {
+	file  string
+	notes *document.Notes
+	nodes int
+}
+
+// readYAML returns nil if the text cannot be read at all.
+func readYAML(file, text string, notes *document.Notes) *document.Node {
+	r := yamlReader{file: file, notes: notes}
+	root := &document.Node{Shape: document.Section}
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var parsed yaml.Node
+		if err := decoder.Decode(&parsed); errors.Is(err, io.EOF) {
+			return root
+		} else if err != nil {
+			r.syntaxError(err, text)
+			return nil
+		}
+		node := r.convert(parsed.Content[0], 0)
+		switch {
+		case r.nodes > document.MaxNodes:
+			notes.Addf(document.Error, Origin{File: file}, "the file holds more than %d values or %d levels, once its aliases are expanded",
+				document.MaxNodes, document.MaxDepth)
+			return nil
+		case node == nil:
+		case len(root.Children) > 0:
+			notes.Addf(document.Error, node.At, "a second YAML document starts here; remove the --- line")
+		case node.Shape != document.Section:
+			notes.Addf(document.Error, node.At, "expected lines of the form `key: value`")
+		default:
+			root = node
+		}
+	}
+}
+
+var (
+	yamlErrorLine    = regexp.MustCompile(`^line (\d+): `)
+	unquotedWildcard = regexp.MustCompile(`(?m)(?:[:,\[-]) +(?:\*(?:\.|\s*$)|>[^\s+-]|>\s*[,\]}])`)
+	tabIndent        = regexp.MustCompile(`(?m)^ *\t`)
+)
+
+func (r *yamlReader) syntaxError(err error, text string) {
+	at, problem := Origin{File: r.file}, strings.TrimPrefix(err.Error(), "yaml: ")
+	if parts := yamlErrorLine.FindStringSubmatch(problem); parts != nil {
+		at.Line, _ = strconv.Atoi(parts[1]) // the pattern admits only digits
+		problem = problem[len(parts[0]):]
+	}
+	if strings.HasPrefix(problem, "unknown anchor") {
+		// The library quotes the name, which may be a password that starts with *.
+		problem = "a value that starts with * is an alias, and no anchor has its name; put it in quotes"
+	}
+	lineOf := func(offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+	if found := tabIndent.FindStringIndex(text); found != nil {
+		problem += "; line " + strconv.Itoa(lineOf(found[0])) + " is indented with a tab, and YAML needs spaces"
+	} else if found := unquotedWildcard.FindStringIndex(text); found != nil {
+		problem += "; put the value on line " + strconv.Itoa(lineOf(found[0])) + " in quotes, since it starts with * or >"
+	}
+	r.notes.Addf(document.Error, at, "not valid YAML: %s", problem)
+}
+
+// convert returns nil for a null.
+func (r *yamlReader) convert(source *yaml.Node, depth int) *document.Node {
+	if depth > document.MaxDepth {
+		r.nodes = document.MaxNodes
+	}
+	if r.nodes++; r.nodes > document.MaxNodes {
+		return nil
+	}
+	node := &document.Node{At: Origin{File: r.file, Line: source.Line}, Text: source.Value}
+	switch source.Kind {
+	case yaml.AliasNode:
+		return r.convert(source.Alias, depth+1)
+	case yaml.SequenceNode:
+		node.Shape = document.List
+		for _, item := range source.Content {
+			if child := r.convert(item, depth+1); child != nil {
+				node.Children = append(node.Children, child)
+			}
+		}
+	case yaml.MappingNode:
+		node.Shape, node.Children = document.Section, r.pairs(source.Content, depth)
+	default:
+		if source.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(source.Tag, "!!") {
+			r.notes.Addf(document.Error, node.At, "a value that starts with ! is a YAML tag, and ferry knows none; put it in quotes")
+		}
+		if source.ShortTag() == "!!null" {
+			return nil
+		}
+		if source.Style == yaml.FoldedStyle && source.Value == "" {
+			node.Text = ">" // `queue: >` is the wildcard, not an empty block of text
+		}
+	}
+	return node
+}
+
+// pairs converts a mapping's keys and values, and those that `<<` merges into it.
+func (r *yamlReader) pairs(content []*yaml.Node, depth int) []*document.Node {
+	var children, merged []*document.Node
+	taken := make(map[string]bool)
+	for i := 0; i+1 < len(content); i += 2 {
+		key, value := content[i], r.convert(content[i+1], depth+1)
+		switch {
+		case value == nil:
+			// The key is kept, so that a misspelt one is still reported.
+			value = &document.Node{Shape: document.Empty}
+		case key.ShortTag() == "!!merge" && value.Shape == document.Section:
+			merged = append(merged, value.Children...)
+			continue
+		case key.ShortTag() == "!!merge" && value.Shape == document.List:
+			for _, section := range value.Children {
+				merged = append(merged, section.Children...)
+			}
+			continue
+		}
+		value.Key, value.At = key.Value, Origin{File: r.file, Line: key.Line}
+		children, taken[key.Value] = append(children, value), true
+	}
+	for _, child := range merged {
+		if !taken[child.Key] {
+			children, taken[child.Key] = append(children, child), true
+		}
+	}
+	return children
+}
