@@ -101,11 +101,14 @@ func (c *Config) sortNotes() {
 	slices.SortStableFunc(c.Notes, func(a, b Note) int {
 		return cmp.Or(strings.Compare(file(a), file(b)), a.At.Line-b.At.Line)
 	})
-	seen := make(map[Note]bool)
+	seen, faulty := make(map[Note]bool), make(map[Origin]bool)
+	for _, n := range c.notesOf(Unsupported, Error) {
+		faulty[n.At] = true
+	}
 	c.Notes = slices.DeleteFunc(c.Notes, func(n Note) bool {
 		repeated := seen[n]
 		seen[n] = true
-		return repeated
+		return repeated || n.Verdict == Honoured && faulty[n.At]
 	})
 }
 

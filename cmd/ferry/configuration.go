@@ -14,7 +14,7 @@ import (
 
 // configFlags are the flags from which a command gets its configuration.
 type configFlags struct {
-	file string
+	file      string
 	storeOnly bool
 	// names are the other flags, and keys says which key each sets.
 	names, keys []string

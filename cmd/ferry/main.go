@@ -46,6 +46,8 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newCheckCommand(),
+		newConvertCommand(),
 		newPasswdCommand(),
 		newStoreCommand(),
 		newVersionCommand(),

@@ -153,9 +153,9 @@ func (r *reader) dismiss(e *element) {
 	case strings.Contains(strings.ToLower(e.name+class), "camel"):
 		r.judge(e, document.Unsupported, "Camel does not run inside ferry; run it on its own, over AMQP")
 	case strings.HasSuffix(class, "LogQuery"):
-		r.judge(e, document.NotNeeded, "%s shows the log over JMX; ferry logs to standard error", shortClass(class))
+		r.judge(e, document.NotNeeded, "it shows the log over JMX; ferry logs to standard error")
 	case class != "":
-		r.judge(e, document.NotNeeded, "%s is Java, and nothing that ferry reads refers to it", shortClass(class))
+		r.judge(e, document.NotNeeded, "it is Java, and nothing that ferry reads refers to it")
 	default:
 		r.judge(e, document.NotNeeded, "it is for Spring, and nothing that ferry reads refers to it")
 	}

@@ -69,7 +69,6 @@ func (r *reader) properties(bean *element) []property {
 			continue
 		case child.name == "property":
 			p.name = child.attribute("name")
-			p.at.Name = "<property " + p.name + ">"
 			r.gather(&p, child)
 		case len(child.attributes) > 0 && child.name != "constructor-arg":
 			p.beans = []*element{child} // the element of the same name around it was left out

@@ -24,7 +24,7 @@ const (
 // placeholders are the values that the file's configurers supply.
 type placeholders struct {
 	values map[string]string
-	// unread are the errors of the properties files that could not be read.
+	// unread names the properties files that could not be read.
 	unread         []string
 	variablesFirst bool
 }
@@ -56,9 +56,10 @@ func (r *reader) readPlaceholders(e *element) {
 }
 
 func (r *reader) readLocation(p property, location string) {
-	values, err := readProperties(r.locate(r.fillQuietly(location)))
+	path := r.locate(r.fillQuietly(location))
+	values, err := readProperties(path)
 	if err != nil {
-		r.placeholders.unread = append(r.placeholders.unread, err.Error())
+		r.placeholders.unread = append(r.placeholders.unread, filepath.Base(path))
 		r.notes.Addf(document.NotNeeded, p.at, "this matters only if a placeholder needs it: %v", err)
 		return
 	}
@@ -135,7 +136,10 @@ func (r *reader) lookUp(name string) (string, bool) {
 	case "activemq.conf":
 		return r.conf, true
 	case "activemq.base", "activemq.home":
-		return filepath.Dir(r.conf), true
+		if filepath.Base(r.conf) == "conf" {
+			return filepath.Dir(r.conf), true
+		}
+		return r.conf, true
 	case "user.dir":
 		return absolute("."), true
 	case "user.home":
@@ -223,8 +227,8 @@ func (r *reader) valueOf(inside string, budget *int) (string, error) {
 	case hasFallback:
 		return r.expand(fallback, budget)
 	case len(r.placeholders.unread) > 0:
-		return "", fmt.Errorf("${%s} has no value; set the variable %s, or supply the file that has it (%s)",
-			name, variableFor(name), strings.Join(r.placeholders.unread, "; "))
+		return "", fmt.Errorf("${%s} has no value; set the variable %s, or supply %s, which could not be read",
+			name, variableFor(name), document.OneOf(r.placeholders.unread))
 	default:
 		return "", fmt.Errorf("${%s} has no value; set the variable %s, or write ${%[1]s:default}", name, variableFor(name))
 	}

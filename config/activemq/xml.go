@@ -35,7 +35,14 @@ type attribute struct {
 }
 
 func (e *element) at() document.Origin {
-	return document.Origin{File: e.file, Line: e.line, Name: "<" + e.name + ">"}
+	name := e.name
+	switch name {
+	case "bean":
+		name = strings.TrimSpace("bean " + shortClass(e.attribute("class")))
+	case "property":
+		name += " " + e.attribute("name")
+	}
+	return document.Origin{File: e.file, Line: e.line, Name: "<" + name + ">"}
 }
 
 func (e *element) attribute(name string) string {
