@@ -199,6 +199,10 @@ func (st *state) lane(id storage.QueueID, priority uint8) *lane {
 	l := st.active.lanes[laneID{id, priority}]
 	if l == nil && st.queues[id] != nil {
 		l = &lane{}
+		// A lane that was busy stays so, and growing it by steps makes much garbage.
+		if last := st.frozen.lanes[laneID{id, priority}]; last != nil {
+			l.adds, l.edits = make([]Edit, 0, len(last.adds)*9/8), make([]Edit, 0, len(last.edits)*9/8)
+		}
 		st.active.lanes[laneID{id, priority}] = l
 		st.active.load++
 	}
