@@ -189,3 +189,29 @@ func removeIndex(fs vfs.FS, dir string) (err error) {
 	}
 	return err
 }
+
+// After a failed sync, the next process can read frames that are not on the disk.
+func TestRestartAfterAFailedSyncWritesTheTailAgain(t *testing.T) {
+	fs := vfs.NewMem()
+	r := newRig(t, memKinds()[1], journal.Options{FS: fs})
+	q := r.queue("orders")
+	fs.SetHook(func(op vfs.Op) error {
+		if op.Kind == "sync" {
+			return syscall.EIO
+		}
+		return nil
+	})
+	add, _ := r.adds(q, 10, 100)
+	r.model.Apply(add)
+	r.store.Apply(add)
+	if r.store.Close() == nil {
+		t.Fatal("Close succeeded")
+	}
+	fs.SetHook(nil)
+	must(t, r.open())
+	r.send(q, 1, 100)
+	r.opts.FS = fs.Crash(rand.New(rand.NewPCG(0, 0)), 0)
+	r.close()
+	must(t, r.open())
+	r.check()
+}

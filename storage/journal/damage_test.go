@@ -253,3 +253,37 @@ func TestTornTailIsCutAndLogged(t *testing.T) {
 	must(t, r.open())
 	r.check()
 }
+
+func TestEveryByteOfTheLogIsChecked(t *testing.T) {
+	fs := vfs.NewMem()
+	r := newRig(t, memKinds()[1], tiny(fs))
+	random := rand.New(rand.NewPCG(1, 1))
+	r.send(r.queue("orders"), 2, 10)
+	r.apply(&storage.Batch{Marks: []storage.Mark{{Queue: 1, Delivered: 2}}})
+	r.send(1, 1, 10)
+	want, err := readAll(r.store)
+	must(t, err)
+	r.close()
+	segments, _ := storeFiles(fs, r.dir)
+	data, err := vfs.ReadFile(fs, segments[0])
+	must(t, err)
+	for at := range len(bytes.TrimRight(data, "\x00")) {
+		r.opts.FS = fs.Kill()
+		flipped := slices.Clone(data)
+		flipped[at] ^= 1 << random.IntN(8)
+		must(t, vfs.WriteFile(r.opts.FS, segments[0], flipped))
+		// With the index, a wrong op before the checkpoint would go unnoticed for now.
+		bare := r.opts.FS.(*vfs.Mem).Kill()
+		if err := r.survives(want); err != nil {
+			t.Fatalf("byte %d: %v", at, err)
+		}
+		r.opts.FS = bare
+		must(t, removeIndex(bare, r.dir))
+		if err := r.open(); err == nil {
+			r.check()
+			r.close()
+		} else if _, ok := errors.AsType[*journal.DamageError](err); !ok {
+			t.Fatalf("byte %d: %v", at, err)
+		}
+	}
+}
