@@ -64,6 +64,6 @@ func newStoreCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	store.AddCommand()
+	store.AddCommand(newStoreRepairCommand(), newStoreVerifyCommand())
 	return store
 }

@@ -14,10 +14,10 @@ const (
 	kahaPageBytes  = 4096
 )
 
-// findActiveMQ returns the folder that holds an ActiveMQ store, or "". Below dir
+// FindActiveMQ returns the folder that holds an ActiveMQ store, or "". Below dir
 // it looks where ActiveMQ puts one: kahadb, the folders of mKahaDB inside that,
 // and <broker>/KahaDB, with their LevelDB and scheduler counterparts.
-func findActiveMQ(dir string, below bool) string {
+func FindActiveMQ(dir string, below bool) string {
 	if holdsActiveMQ(dir) {
 		return dir
 	}

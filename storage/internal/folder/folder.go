@@ -64,7 +64,7 @@ func admit(dir string, want Marker) (marked bool, err error) {
 		return false, err
 	}
 	// Once a folder is ferry's, what is put in its sub-folders is no concern.
-	if path := findActiveMQ(dir, found == Marker{}); path != "" {
+	if path := FindActiveMQ(dir, found == Marker{}); path != "" {
 		return false, &storage.ActiveMQDataError{Path: path}
 	}
 	switch {
