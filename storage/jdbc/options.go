@@ -1,6 +1,7 @@
 package jdbc
 
 import (
+	"database/sql"
 	"time"
 
 	"github.com/ferrymq/ferry/storage/internal/sqldb"
@@ -35,6 +36,10 @@ func (o Options) Describe() string { return sqldb.Options(o).Describe() }
 
 // Schema returns the SQL script that makes the tables, without connecting.
 func Schema(o Options) (string, error) { return sqldb.Schema(sqldb.Options(o)) }
+
+// Connect returns a plain handle on the server, for reading tables that are not
+// ferry's. It makes no table, takes no lease and sets no time-out on statements.
+func Connect(o Options) (*sql.DB, error) { return sqldb.Connect(sqldb.Options(o)) }
 
 // ActiveMQTablesError refuses tables that ActiveMQ made.
 type ActiveMQTablesError = sqldb.ActiveMQTablesError

@@ -37,6 +37,7 @@ func TestServers(t *testing.T) {
 				run("removal does not scan the backlog", testStaleStatistics)
 			}
 			run("start-up failures take one line", testStartUpFailures)
+			run("Connect gives a plain handle", testConnect)
 			run("a prefix may name a schema", testSchemaPrefix)
 			run("a commit in doubt takes effect once", testCommitInDoubt)
 			run("a master that freezes in a transaction is replaced", testFrozenInTransaction)
@@ -77,6 +78,21 @@ func testStartUpFailures(s site, db *database.Database) {
 		db.Server.Exec(s, "ALTER DATABASE "+db.Name+" SET default_transaction_read_only = on")
 	}
 	refuse(*db, addr, "read-only")
+}
+
+func testConnect(s site, db *database.Database) {
+	var err error
+	s.sql, err = Connect(s.options)
+	must(s, err)
+	s.requireRows("SELECT 1", "1")
+	must(s, s.sql.Close())
+
+	refused, err := Connect(Options{DSN: db.URL(), Password: "not-the-password"})
+	must(s, err)
+	if err := refused.Ping(); err == nil || !strings.Contains(err.Error(), db.User) || strings.Contains(err.Error(), "not-the") {
+		s.Errorf("a wrong password gave %v", err)
+	}
+	must(s, refused.Close())
 }
 
 func testSchemaPrefix(s site, db *database.Database) {

@@ -8,6 +8,7 @@ package jdbcjournal
 
 import (
 	"context"
+	"time"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/internal/sqldb"
@@ -16,7 +17,12 @@ import (
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
-const kindName = "jdbc-journal"
+const (
+	kindName = "jdbc-journal"
+	// grace lets consumers finish what was in flight when a checkpoint began,
+	// which would otherwise be inserted only to be deleted.
+	grace = time.Second
+)
 
 // Options configure the two halves. The zero value puts SQLite beside the journal.
 type Options struct {
@@ -30,13 +36,17 @@ func Open(ctx context.Context, base storage.Options, o Options) (storage.Store, 
 	if _, err := o.Database.Check(); err != nil {
 		return nil, err
 	}
-	return journal.Open(ctx, base, o.Journal, Kind(base, o.Database))
+	kind := Kind(base, o.Database)
+	if interval := o.Journal.CheckpointInterval; interval > 0 {
+		kind.Grace = min(grace, interval/2)
+	}
+	return journal.Open(ctx, base, o.Journal, kind)
 }
 
 // Kind describes the store to the journal's tools.
 func Kind(base storage.Options, database jdbc.Options) journal.Kind {
 	return journal.Kind{
-		Name: kindName, SegmentPrefix: "journal-", HoldsBodies: true,
+		Name: kindName, SegmentPrefix: "journal-", HoldsBodies: true, Grace: grace,
 		NewIndex: func(fs vfs.FS, dir string, readOnly bool) journal.Index {
 			x := &index{fs: fs, base: base, options: sqldb.Options(database), readOnly: readOnly}
 			x.base.Dir = dir
