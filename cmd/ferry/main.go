@@ -48,6 +48,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newCheckCommand(),
 		newConvertCommand(),
+		newImportCommand(),
 		newPasswdCommand(),
 		newStoreCommand(),
 		newVersionCommand(),

@@ -30,7 +30,7 @@ type journal struct {
 }
 
 type logInfo struct {
-	number, size int
+	number int
 	// replaces is the log, since deleted, whose acknowledgements and commits were
 	// copied into this one, or 0.
 	replaces int
@@ -89,7 +89,7 @@ func (j *journal) listLogs() error {
 }
 
 func describeLog(number int, log *logFile) logInfo {
-	info := logInfo{number: number, size: log.size}
+	info := logInfo{number: number}
 	records, _, err := log.batch(0)
 	if err != nil { // replay will tell whether that is damage
 		info.empty = errors.Is(err, errNoBatch)
@@ -158,13 +158,6 @@ func (j *journal) closeLog() error {
 	return file.Close()
 }
 
-func (j *journal) bytes() (total int64) {
-	for _, log := range j.logs {
-		total += int64(log.size)
-	}
-	return total
-}
-
 // place is a position, for people.
 type place struct {
 	journal *journal
@@ -175,8 +168,8 @@ func (p place) String() string {
 	return fmt.Sprintf("%s at offset %d", p.journal.path(p.at.log()), p.at.offset())
 }
 
-// replay is the first pass.
-func (j *journal) replay(ctx context.Context, advance func(bytes int64)) error {
+// replay is the first pass. It calls advance after each log.
+func (j *journal) replay(ctx context.Context, advance func()) error {
 	last := 0
 	for _, info := range j.logs {
 		if !info.empty && info.replaces == 0 {
@@ -187,7 +180,7 @@ func (j *journal) replay(ctx context.Context, advance func(bytes int64)) error {
 		if err := cmp.Or(ctx.Err(), j.replayLog(info, info.number == last)); err != nil {
 			return err
 		}
-		advance(int64(info.size))
+		advance()
 	}
 	if err := j.checkNothingIsMissing(); err != nil {
 		return err

@@ -48,7 +48,7 @@ type Options struct {
 
 // Progress is how far a pass has come.
 type Progress struct {
-	// Scanning is the first pass, which counts bytes. The second counts messages.
+	// Scanning is the first pass, which counts logs. The second counts messages.
 	Scanning    bool
 	Done, Total int64
 }
@@ -151,11 +151,11 @@ func (s *Source) openJournals(ctx context.Context, found folders) error {
 		}
 		s.releases = append(s.releases, j.closeLog)
 		journals = append(journals, j)
-		progress.Total += j.bytes()
+		progress.Total += int64(len(j.logs))
 	}
 	for _, j := range journals {
-		err := j.replay(ctx, func(bytes int64) {
-			progress.Done += bytes
+		err := j.replay(ctx, func() {
+			progress.Done++
 			s.progress(progress)
 		})
 		if err != nil {
