@@ -3,6 +3,7 @@ package cursors
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -10,6 +11,10 @@ import (
 
 	"github.com/ferrymq/ferry/storage"
 )
+
+// ErrSpill marks the error of a job that could not write to the scratch area.
+// Its entries stay in memory.
+var ErrSpill = errors.New("spill messages")
 
 // block is a run of spilled entries. Each is, in little-endian:
 //
@@ -50,12 +55,12 @@ func (s *Scratch) write(entries []Entry) (block, error) {
 
 	var err error
 	if b.file, b.slot, err = s.allocate(classOf(b.size)); err != nil {
-		return block{}, fmt.Errorf("spill messages: %w", err)
+		return block{}, fmt.Errorf("%w: %w", ErrSpill, err)
 	}
 	s.used.Add(int64(b.size))
 	if _, err := b.file.WriteAt(data, b.offset()); err != nil {
 		s.free(b)
-		return block{}, fmt.Errorf("spill messages: %w", err)
+		return block{}, fmt.Errorf("%w: %w", ErrSpill, err)
 	}
 	return b, nil
 }

@@ -37,6 +37,8 @@ type Note struct {
 
 	// Retained marks the message that a topic kept for late subscribers.
 	Retained bool
+	// Retry marks a delayed message that returns to the queue which it left.
+	Retry bool
 	// JobID names the schedule that delivers, or delivered, the message.
 	JobID string
 	// Runs counts the deliveries that the schedule has made.
@@ -56,7 +58,7 @@ func (n *Note) Clone() *Note {
 // A tag is a position in these lists, so they may only be appended to.
 func (n *Note) layout() (numbers []any, texts []*string) {
 	numbers = []any{&n.Deliveries, &n.Failures, &n.Destination.Kind, &n.Origin.Kind, &n.DiedAt, &n.Attempts,
-		&n.Expires, &n.ReplacesExpires, &n.Persistent, &n.Retained, &n.Runs}
+		&n.Expires, &n.ReplacesExpires, &n.Persistent, &n.Retained, &n.Runs, &n.Retry}
 	texts = []*string{&n.Destination.Name, &n.Origin.Name, &n.ClientID, &n.Subscription, &n.Cause, &n.JobID}
 	return numbers, texts
 }

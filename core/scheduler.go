@@ -1,0 +1,287 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/storage"
+)
+
+// The scheduler delivers at most this much in one change.
+const (
+	dueLotRecords = 512
+	dueLotBytes   = 2 << 20
+)
+
+// scheduler delivers delayed and retried messages. They wait in two hidden queues
+// of the store and nowhere else, so any number of them cost one timer.
+type scheduler struct {
+	broker *Broker
+	// lasting survives a restart, and transient does not.
+	lasting, transient storage.QueueID
+	// producer and sequence give each delivery of a job an id of its own.
+	producer, sequence uint64
+	changed            chan struct{}
+	// recovered, until it has been counted, is the store as it was at the start.
+	recovered storage.Snapshot
+
+	// moving is held while delayed messages are delivered or cancelled, so that none is both.
+	moving sync.Mutex
+
+	mu sync.Mutex
+	// next is no later than any message's due time, and 0 if there is none.
+	next    int64
+	waiting map[delayedKey]delayedCount
+}
+
+// delayedKey is where delayed messages are going: a destination, or a durable subscription.
+type delayedKey struct {
+	destination  message.Destination
+	subscription subscriptionKey
+}
+
+type delayedCount struct{ scheduled, retrying int64 }
+
+func delayedKeyOf(note *message.Note) delayedKey {
+	if note.Retry && note.Destination.Kind.IsTopic() {
+		return delayedKey{subscription: subscriptionKey{note.ClientID, note.Subscription, true}}
+	}
+	return delayedKey{destination: note.Destination}
+}
+
+func (s *scheduler) init(b *Broker) {
+	s.broker, s.producer = b, b.producers.Add(1)
+	s.changed, s.waiting = make(chan struct{}, 1), map[delayedKey]delayedCount{}
+}
+
+// recover finds or makes the hidden queues, and returns how many messages wait.
+func (s *scheduler) recover(states []storage.QueueState) (waiting int64, err error) {
+	b := s.broker
+	batch := new(storage.Batch)
+	for i := range states {
+		if state := &states[i]; state.Kind == storage.KindDelayed {
+			s.lasting, s.next, waiting = state.ID, state.NextDue, state.Total().Count
+		} else if state.Total().Count == 0 && s.transient == 0 {
+			s.transient = state.ID
+		} else {
+			batch.Drops = append(batch.Drops, state.ID)
+		}
+	}
+	if s.lasting == 0 {
+		s.lasting = b.nextQueueID()
+		batch.Queues = append(batch.Queues, storage.Queue{ID: s.lasting, Kind: storage.KindDelayed, Name: "delayed"})
+	}
+	if s.transient == 0 {
+		s.transient = b.nextQueueID()
+		batch.Queues = append(batch.Queues, storage.Queue{ID: s.transient, Kind: storage.KindDelayedTransient, Name: "delayed"})
+	}
+	if !batch.IsEmpty() {
+		b.store.Apply(batch)
+	}
+	if waiting > 0 {
+		s.recovered, err = b.store.Snapshot()
+	}
+	return waiting, err
+}
+
+func (s *scheduler) queueFor(persistent bool) storage.QueueID {
+	if persistent {
+		return s.lasting
+	}
+	return s.transient
+}
+
+// tally counts a delayed message in or out, by where it is going.
+func (s *scheduler) tally(note *message.Note, n int64) {
+	key := delayedKeyOf(note)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count := s.waiting[key]
+	if note.Retry {
+		count.retrying += n
+	} else {
+		count.scheduled += n
+	}
+	if s.waiting[key] = count; count == (delayedCount{}) {
+		delete(s.waiting, key)
+	}
+}
+
+// tallyRecovered counts what an earlier run left, which the start does not wait for.
+func (s *scheduler) tallyRecovered() {
+	b := s.broker
+	lot := storage.Range{
+		Queue: s.lasting, Priority: storage.AnyPriority, Through: storage.MaxSeq, MaxCount: dueLotRecords, MaxBytes: dueLotBytes,
+	}
+	records, err := s.recovered.Read(lot)
+	for ; err == nil && len(records) > 0 && !b.stopping.Load(); records, err = s.recovered.Read(lot) {
+		for i := range records {
+			s.tally(decodeNote(records[i].Note).Clone(), +1)
+		}
+		lot.After = records[len(records)-1].Seq
+	}
+	if closeErr := s.recovered.Close(); err != nil || closeErr != nil {
+		b.log.Warn().AnErr("read", err).AnErr("close", closeErr).Msg("cannot count the delayed messages")
+	}
+}
+
+// expect says that a message which the store now has is due then, unless that is 0.
+func (s *scheduler) expect(due int64) {
+	if due == 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next == 0 || due < s.next {
+		s.next = due
+		signal(s.changed)
+	}
+}
+
+func (s *scheduler) run() {
+	b := s.broker
+	if s.recovered != nil {
+		b.spawn(s.tallyRecovered)
+	}
+	var failing bool
+	for {
+		now := nowMillis()
+		s.mu.Lock()
+		from := s.next
+		due := from != 0 && from <= now && !b.stopping.Load()
+		if due {
+			s.next = 0
+		}
+		s.mu.Unlock()
+
+		wakeAt, changed := from, s.changed
+		if due {
+			rest, err := s.deliverDue(from, now)
+			if err != nil && !failing {
+				b.log.Error().Err(err).Msg("cannot deliver delayed messages; will keep trying")
+			}
+			failing, wakeAt = err != nil, now
+			if rest || failing {
+				s.expect(from)
+				wakeAt, changed = now+retryMillis, nil
+			}
+		} else if b.stopping.Load() {
+			wakeAt = 0
+		}
+		if !sleepUntil(wakeAt, changed, b.stop) {
+			return
+		}
+	}
+}
+
+// deliverDue delivers a lot from each hidden queue. It asks for a rest instead
+// if the broker has no memory for them.
+func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
+	b := s.broker
+	if b.memory.isFull() {
+		return true, nil
+	}
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	var records []storage.Record
+	for _, id := range [...]storage.QueueID{s.lasting, s.transient} {
+		lot, next, err := b.store.Due(storage.DueRange{
+			Queue: id, AfterDue: from - 1, AfterSeq: storage.MaxSeq, Until: now, MaxCount: dueLotRecords, MaxBytes: dueLotBytes,
+		})
+		if err != nil {
+			return false, err
+		}
+		if len(lot) > 0 { // There may be more at that time.
+			next = lot[len(lot)-1].Due
+		}
+		s.expect(next)
+		records = append(records, lot...)
+	}
+	if len(records) == 0 {
+		return false, nil
+	}
+	for i := range records {
+		if err := checkMessage(records[i].Data); err != nil {
+			return false, fmt.Errorf("delayed message %d: %w", records[i].Seq, err)
+		}
+	}
+	slices.SortFunc(records, func(a, b storage.Record) int {
+		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Seq, b.Seq))
+	})
+	ch := b.newChange()
+	for i := range records {
+		s.deliver(ch, &records[i], now)
+	}
+	return false, ch.commitAndWait(context.Background())
+}
+
+// withdraw adds the removal of a delayed message to a change, and returns its note.
+func (s *scheduler) withdraw(ch *change, r *storage.Record) *message.Note {
+	note := decodeNote(r.Note).Clone()
+	ch.batch.Removes = append(ch.batch.Removes, storage.Remove{Key: r.Key, Due: r.Due, Size: len(r.Data)})
+	s.tally(note, -1)
+	return note
+}
+
+func (s *scheduler) deliver(ch *change, r *storage.Record, now int64) {
+	m, note := message.Message(r.Data), s.withdraw(ch, r)
+	if note.Retry {
+		s.redeliver(ch, m, note)
+		return
+	}
+	// The timetable was accepted once. If it no longer is, the message is delivered once.
+	if t, _ := timetableOf(m); t != nil && t.isJob {
+		again := note.Clone()
+		var due int64
+		if due, again.Runs = t.next(note.Runs+1, now); due != 0 {
+			ch.placeDelayed(m, again, due, r.Queue == s.lasting)
+		}
+		m = s.renew(m, now, t.repeat > 0 || t.cron != nil)
+	}
+	to := note.Destination
+	note.Destination, note.Runs = message.Destination{}, 0
+	ch.forward(to, m, note)
+}
+
+// renew returns the message for one delivery of a job, with its lifetime counted from now.
+func (s *scheduler) renew(m message.Message, now int64, repeats bool) message.Message {
+	lifetime := m.Expires() - m.Timestamp()
+	mortal := m.Expires() > 0 && lifetime > 0
+	if mortal || repeats {
+		m = slices.Clone(m)
+	}
+	if mortal {
+		m.SetTimes(now, now+lifetime)
+	}
+	if repeats {
+		s.sequence++
+		m.SetOrigin(s.producer, s.sequence)
+	}
+	return m
+}
+
+// redeliver returns a message that was to be retried to the tail of the queue that it left.
+func (s *scheduler) redeliver(ch *change, m message.Message, note *message.Note) {
+	b := s.broker
+	var q *queue
+	var topic string
+	if key := delayedKeyOf(note); key.destination.IsZero() {
+		b.registry.mu.RLock()
+		q, topic = b.registry.named[key.subscription], note.Destination.Name
+		b.registry.mu.RUnlock()
+	} else {
+		q, note.Destination = b.queueNamed(key.destination), message.Destination{}
+	}
+	if q == nil {
+		b.retired.addStray()
+		return
+	}
+	note.Retry = false
+	ch.hold(costOf(m))
+	ch.begin(&message.Envelope{Message: m, Note: note}, topic)
+	ch.place(q, note.Encode())
+}

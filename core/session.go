@@ -1,0 +1,242 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ferrymq/ferry/core/auth"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/storage"
+)
+
+// Client is the front-end's side of a session. The core calls it from any
+// goroutine, possibly from within a call that this or another front-end is
+// making. So no method may block, or wait for a mutex that the front-end holds
+// while it calls the core.
+type Client interface {
+	// Wake says that Session.Ready or Session.Confirmed has news. If inline, the
+	// front-end should write now, on this goroutine, if that cannot block.
+	Wake(inline bool)
+	// Resume says that a Send or a Reserve that found no room is worth trying
+	// again, and that Producer.Room may have grown.
+	Resume()
+	// Evict asks the front-end to tell the peer why, and to close the connection.
+	Evict(reason error)
+	// Idle returns the time since the peer was last heard.
+	Idle() time.Duration
+}
+
+// ClientInfo says who opens a session.
+type ClientInfo struct {
+	Protocol, Listener, Remote string
+	// ClientID owns durable subscriptions. If it is empty, one is made up.
+	ClientID string
+	// Sole refuses to share ClientID with another session, and Steal evicts the holder instead.
+	Sole, Steal bool
+	Identity    auth.Identity
+	// Trusted is for clients inside the broker, whose rights are not checked.
+	Trusted bool
+	// AsyncSend confirms sends before they are synced.
+	AsyncSend bool
+}
+
+// Session is one client's connection to the core.
+//
+// Its intake methods, and those of its producers, consumers and transactions, are
+// for one goroutine at a time. They only gather work: nothing reaches the store or
+// a consumer before Flush. The other methods are safe from any goroutine.
+type Session struct {
+	broker *Broker
+	id     uint64
+	info   ClientInfo
+	client Client
+	since  time.Time
+	// closed is closed when the client id is free again.
+	closed chan struct{}
+	// sent follows sequence, for operators.
+	sent atomic.Int64
+
+	// Intake.
+	change       *change
+	sequence     uint64
+	producers    map[*Producer]struct{}
+	transactions map[*Tx]struct{}
+	temporaries  map[message.Destination]struct{}
+	// lingering are closed AutoAck consumers with deliveries still being written.
+	lingering []*Consumer
+	// status is the store's, read at most once between flushes.
+	status      storage.Status
+	statusKnown bool
+	reserved    int64
+	readStall   stall
+	closing     bool
+	closeErr    error
+
+	tickets tickets
+
+	mu        sync.Mutex
+	consumers map[*Consumer]struct{}
+	ready     []*Consumer
+	// identity is the client's under identityRules; known is false once the user is gone.
+	identity      auth.Identity
+	identityRules *rules
+	known         bool
+}
+
+// sessions is all that are open.
+type sessions struct {
+	mu       sync.Mutex
+	byID     map[uint64]*Session
+	byClient map[string][]*Session
+}
+
+func (ss *sessions) init() { ss.byID, ss.byClient = map[uint64]*Session{}, map[string][]*Session{} }
+
+func (ss *sessions) all() []*Session {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	return slices.Collect(maps.Values(ss.byID))
+}
+
+// add adds s, or returns a session that cannot share its client id.
+func (ss *sessions) add(s *Session) (holder *Session) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	id := s.info.ClientID
+	if others := ss.byClient[id]; len(others) > 0 && (s.info.Sole || others[0].info.Sole) {
+		return others[0]
+	}
+	ss.byID[s.id], ss.byClient[id] = s, append(ss.byClient[id], s)
+	return nil
+}
+
+func (ss *sessions) remove(s *Session) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	id := s.info.ClientID
+	delete(ss.byID, s.id)
+	if ss.byClient[id] = without(ss.byClient[id], s); len(ss.byClient[id]) == 0 {
+		delete(ss.byClient, id)
+	}
+}
+
+// stealPatience is how long a session waits for the one that it evicts to close.
+const stealPatience = 10 * time.Second
+
+// Connect opens a session.
+func (b *Broker) Connect(info ClientInfo, client Client) (*Session, error) {
+	if err := checkName("client id", info.ClientID); err != nil {
+		return nil, err
+	}
+	if b.stopping.Load() {
+		return nil, ErrClosed
+	}
+	s := &Session{
+		broker: b, id: b.producers.Add(1), info: info, client: client, since: time.Now(), closed: make(chan struct{}),
+		producers: map[*Producer]struct{}{}, identity: info.Identity,
+	}
+	s.tickets.current = 1
+	if s.info.ClientID = strings.Clone(info.ClientID); info.ClientID == "" {
+		s.info.ClientID = s.uniqueName()
+	}
+	for holder := b.sessions.add(s); holder != nil; holder = b.sessions.add(s) {
+		if !s.displaces(holder) {
+			return nil, refuse(ErrInUse, "the client id %q is in use by a connection that was last heard %s ago (allowLinkStealing would let this one in)",
+				info.ClientID, holder.client.Idle().Round(time.Millisecond))
+		}
+	}
+	return s, nil
+}
+
+// displaces evicts holder if it may, and reports whether that has gone.
+func (s *Session) displaces(holder *Session) bool {
+	if !s.info.Steal || s.info.Identity.Name != holder.info.Identity.Name && s.broker.rules.Load().auth.ChecksLogins() {
+		return false
+	}
+	holder.client.Evict(refuse(ErrInUse, "a new connection has taken over the client id %q", s.info.ClientID))
+	select {
+	case <-holder.closed:
+		return true
+	case <-time.After(stealPatience):
+		return false
+	}
+}
+
+func (s *Session) uniqueName() string { return "ID-" + strconv.FormatUint(s.id, 36) }
+
+// ClientID returns the one given, or the one made up.
+func (s *Session) ClientID() string { return s.info.ClientID }
+
+// pending returns the change that the next Flush commits.
+func (s *Session) pending() *change {
+	if s.change == nil {
+		s.change = s.broker.newChange()
+	}
+	return s.change
+}
+
+func (s *Session) storeStatus() *storage.Status {
+	if !s.statusKnown {
+		s.status, s.statusKnown = s.broker.store.Status(), true
+	}
+	return &s.status
+}
+
+// Ready appends the consumers that have something to Take. Each is listed once,
+// and not again until its Take has returned other than More.
+func (s *Session) Ready(into []*Consumer) []*Consumer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	into = append(into, s.ready...)
+	s.ready = emptied(s.ready)
+	return into
+}
+
+func (s *Session) allConsumers() []*Consumer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.consumers))
+}
+
+// Close is an intake method, to be called once Take no longer is. It flushes,
+// rolls back open transactions, closes producers and consumers, deletes temporary
+// destinations and frees the client id. It returns nil once all that is on disk.
+func (s *Session) Close() error {
+	if s.closing {
+		return s.closeErr
+	}
+	s.closing = true
+	s.commit()
+	// No consumer gets what another gives back, and all goes back before a group or a queue changes hands.
+	consumers := append(s.allConsumers(), s.lingering...)
+	for _, c := range consumers {
+		c.shut()
+	}
+	for tx := range s.transactions {
+		tx.Rollback()
+	}
+	for _, c := range consumers {
+		c.giveBack()
+	}
+	s.commit()
+	for _, c := range consumers {
+		c.detach()
+	}
+	for p := range s.producers {
+		p.Close()
+	}
+	for d := range s.temporaries {
+		s.DeleteTemporary(d)
+	}
+	s.Release(int(s.reserved))
+	s.broker.stalls.leave(&s.readStall)
+	s.broker.sessions.remove(s)
+	close(s.closed)
+	s.closeErr = s.await(s.Confirm())
+	return s.closeErr
+}

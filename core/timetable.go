@@ -1,0 +1,129 @@
+package core
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/ferrymq/ferry/core/message"
+)
+
+const (
+	maxRepeats = 1000
+	// maxDelayMillis keeps sums of times from overflowing. It is over a century.
+	maxDelayMillis = 1 << 42
+)
+
+// timetable is when a message's sender wants it delivered.
+type timetable struct {
+	// notBefore is an epoch millisecond. The message's expiry stays as it is.
+	notBefore int64
+
+	// A job delivers after delay, then repeat more times, period apart. With a
+	// cron it does all that at each of its times. Each delivery has a full lifetime.
+	isJob                 bool
+	delay, period, repeat int64
+	cron                  cron.Schedule
+}
+
+// timetableOf returns nil for a message that is to be delivered at once.
+func timetableOf(m message.Message) (*timetable, error) {
+	if !m.HasDirectives() {
+		return nil, nil
+	}
+	t := new(timetable)
+	if at := m.Field(message.DeliverAt); at != "" {
+		var err error
+		if t.notBefore, err = strconv.ParseInt(at, 10, 64); err != nil {
+			return nil, refuse(ErrInvalid, "the delivery time %q is not a number", at)
+		}
+	}
+	for _, field := range []struct {
+		name string
+		to   *int64
+		most int64
+	}{
+		{message.ScheduledDelay, &t.delay, maxDelayMillis},
+		{message.ScheduledPeriod, &t.period, maxDelayMillis},
+		{message.ScheduledRepeat, &t.repeat, maxRepeats},
+	} {
+		value, given := m.Property(field.name)
+		if !given {
+			continue
+		}
+		n, err := strconv.ParseInt(strings.TrimSpace(value.String()), 10, 64)
+		if err != nil || n > field.most || n < 0 && field.to != &t.delay {
+			return nil, refuse(ErrInvalid, "%s is %q, and must be a whole number from 0 to %d", field.name, value.String(), field.most)
+		}
+		*field.to, t.isJob = max(n, 0), true
+	}
+	if err := t.readCron(m); err != nil {
+		return nil, err
+	}
+	if !t.isJob && t.notBefore <= nowMillis() {
+		return nil, nil
+	}
+	return t, nil
+}
+
+func (t *timetable) readCron(m message.Message) error {
+	value, _ := m.Property(message.ScheduledCron)
+	spec := strings.Join(strings.Fields(value.String()), " ")
+	if spec == "" {
+		return nil
+	}
+	if strings.Count(spec, " ") != 4 || strings.Contains(spec, "=") {
+		return refuse(ErrInvalid, "%s is %q, and must have five fields: minute, hour, day, month and weekday", message.ScheduledCron, spec)
+	}
+	var err error
+	if t.cron, err = cron.ParseStandard(spec); err != nil {
+		return refuse(ErrInvalid, "%s is %q: %v", message.ScheduledCron, spec, err)
+	}
+	if t.cron.Next(time.Now()).IsZero() {
+		return refuse(ErrInvalid, "%s is %q, which names no day that exists", message.ScheduledCron, spec)
+	}
+	t.isJob = true
+	return nil
+}
+
+// first returns the time of the first delivery from now on. The clock is read
+// in whole milliseconds, so a delay gets one more, and is never short.
+func (t *timetable) first(now int64) int64 {
+	if t.cron != nil {
+		now = t.cron.Next(time.UnixMilli(now)).UnixMilli()
+	}
+	return max(now+t.delay+min(t.delay, 1), t.notBefore)
+}
+
+// next returns the time of the delivery that follows so many, with the count to
+// keep for it, or 0 if there is none.
+func (t *timetable) next(runs uint32, now int64) (due int64, keep uint32) {
+	switch {
+	case int64(runs) <= t.repeat:
+		return now + t.period, runs
+	case t.cron != nil:
+		return t.first(now), 0
+	default:
+		return 0, 0
+	}
+}
+
+// post sends a client's message now, or keeps it until its timetable says.
+func (ch *change) post(r *route, m message.Message, t *timetable, sender *Session) {
+	if t == nil {
+		ch.send(r, m, nil, sender)
+		return
+	}
+	for _, d := range r.to {
+		note := &message.Note{Destination: d}
+		if len(r.to) > 1 {
+			note.Origin = listOf(r.to)
+		}
+		if t.isJob {
+			note.JobID = m.ID()
+		}
+		ch.placeDelayed(m, note, t.first(nowMillis()), m.Persistent() && !d.Kind.IsTemporary())
+	}
+}

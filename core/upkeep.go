@@ -1,0 +1,237 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ferrymq/ferry/cursors"
+)
+
+const (
+	// maxDoomed bounds the messages on their way out of a queue for expiry or eviction.
+	maxDoomed = 1024
+	// retryMillis is the wait after a failed read, and between looks at a memory limit.
+	retryMillis = 250
+)
+
+// upkeep is the work that a queue does besides dispatching: its cursor's I/O,
+// expiry, eviction, and its own deletion when idle.
+type upkeep struct {
+	arrived bool // a message has come since the last dispatch
+	// unfinished says that a dispatch stopped only to let others have the lock.
+	unfinished bool
+	// doomed are taken, and wait for a change to remove them.
+	doomed []departure
+	// tidying says that a goroutine is seeing to those two.
+	tidying bool
+
+	// jobDone, unless nil, is closed when the cursor's job has finished.
+	jobDone chan struct{}
+	// fault is why the last job failed. No load is tried before retryAt.
+	fault   error
+	retryAt int64
+
+	sweeping bool
+	sweptAt  int64
+	evictor  *cursors.Reader
+}
+
+// upkeepLocked starts whatever the queue needs next.
+func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
+	u := &q.upkeep
+	if u.arrived {
+		u.arrived, q.lastEnqueued, q.lastUsed = false, q.now, q.now
+	}
+	if q.subscription != nil && q.subscription.name == "" {
+		q.evictLocked()
+	}
+	if u.sweeping {
+		q.sweepLocked()
+	}
+	q.takeMarkBackLocked()
+	if q.now >= u.retryAt {
+		if job := q.cursor.NextJob(); job != nil {
+			q.broker.spawn(func() { q.run(job) })
+		}
+	}
+	if !u.tidying && (u.unfinished || len(u.doomed) > 0) {
+		u.tidying = true
+		q.broker.spawn(q.tidy)
+	}
+	q.bookVisitLocked()
+	if q.cursor.IsLagging() {
+		return q.jobDoneLocked()
+	}
+	return nil
+}
+
+// accountLocked tells the broker and the producers what the queue now holds.
+func (q *queue) accountLocked() {
+	q.broker.charge(q.cursor.CollectCharge())
+	memory := q.cursor.Totals().Memory
+	if change := memory - q.published; change != 0 {
+		q.held.Add(change)
+		q.published = memory
+		if change < 0 && q.awaited.Load() {
+			signal(q.broker.stalls.changed)
+		}
+	}
+}
+
+func (q *queue) jobDoneLocked() <-chan struct{} {
+	if q.upkeep.jobDone == nil {
+		q.upkeep.jobDone = make(chan struct{})
+	}
+	return q.upkeep.jobDone
+}
+
+func (q *queue) run(job *cursors.Job) {
+	b, u := q.broker, &q.upkeep
+	b.jobSlots <- struct{}{}
+	job.Run(b.memory.isPressed())
+	<-b.jobSlots
+
+	q.mu.Lock()
+	err := q.cursor.Finish(job)
+	if err != nil && u.fault == nil {
+		b.log.Error().Err(err).Stringer("destination", q.destination).Msg("cannot move messages to or from memory; will keep trying")
+	}
+	if u.fault = err; err != nil && !errors.Is(err, cursors.ErrSpill) {
+		u.retryAt = nowMillis() + retryMillis
+	}
+	if u.jobDone != nil {
+		close(u.jobDone)
+		u.jobDone = nil
+	}
+	q.dispatchAndUnlock()
+}
+
+// tidy removes the doomed messages, and goes on with a dispatch that yielded.
+func (q *queue) tidy() {
+	q.mu.Lock()
+	doomed := q.upkeep.doomed
+	q.upkeep.doomed = nil
+	q.mu.Unlock()
+	if len(doomed) > 0 {
+		ch := q.broker.newChange()
+		ch.departures = append(ch.departures, doomed...)
+		// Waiting keeps a long sweep from outrunning the disk. A failure is the broker's, and reported.
+		_ = ch.commitAndWait(context.Background())
+	}
+	q.mu.Lock()
+	q.upkeep.tidying, q.upkeep.unfinished = false, false
+	q.dispatchAndUnlock()
+}
+
+func (q *queue) mayDoomLocked() bool { return len(q.upkeep.doomed) < maxDoomed }
+
+// doomLocked removes a taken entry that has expired or is evicted.
+func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
+	envelope := q.envelopeOf(&e, q.noteLocked(&e))
+	switch {
+	case e.Stored || q.keepsDeadLetter(&envelope, outcome):
+		q.upkeep.doomed = append(q.upkeep.doomed, departure{queue: q, entry: e, outcome: outcome})
+	case outcome == expired:
+		q.removeLocked(&e, expiredAway)
+	default:
+		q.removeLocked(&e, droppedEvicted)
+	}
+}
+
+// evictLocked holds a plain subscription to its pending-message limit.
+func (q *queue) evictLocked() {
+	if len(q.attachments) != 1 {
+		return
+	}
+	a, u := q.attachments[0], &q.upkeep
+	limit, window := q.policy.Load().PendingLimit, a.consumer.window.Load()
+	most := int64(limit.Count) + int64(limit.PrefetchMultiple*float64(window))
+	if own := a.consumer.spec.PendingLimit; own > 0 {
+		most = int64(own)
+	} else if !limit.Enabled {
+		return
+	}
+	totals := q.cursor.Totals()
+	excess := totals.Count - totals.Taken - max(window-a.inFlight, 0) - most
+	for ; excess > 0 && q.mayDoomLocked(); excess-- {
+		if u.evictor == nil {
+			u.evictor = q.cursor.NewReader(nil)
+		}
+		if _, result := u.evictor.Peek(); result != cursors.Found {
+			return
+		}
+		q.doomLocked(u.evictor.Take(), evicted)
+	}
+}
+
+// sweepLocked takes the next lot of expired messages, wherever they are.
+func (q *queue) sweepLocked() {
+	u := &q.upkeep
+	if len(u.doomed) > 0 {
+		return
+	}
+	found, result := q.cursor.TakeExpired(u.sweptAt, nil, maxDoomed)
+	for _, e := range found {
+		q.doomLocked(e, expired)
+	}
+	u.sweeping, u.unfinished = result != cursors.End, u.unfinished || result == cursors.Yield
+}
+
+// nextSweepLocked returns when to look for expired messages, or 0.
+func (q *queue) nextSweepLocked() int64 {
+	due, period := q.cursor.NextDue(), q.policy.Load().ExpiryPeriod.Milliseconds()
+	if due == 0 || period == 0 || q.upkeep.sweeping {
+		return 0
+	}
+	return max(due, q.upkeep.sweptAt+period)
+}
+
+// idleAtLocked returns when the queue is to be deleted if nothing happens, or 0.
+func (q *queue) idleAtLocked() int64 {
+	timeout := q.policy.Load().IdleTimeout.Milliseconds()
+	if timeout == 0 || q.subscription != nil || q.owner != nil || q.paused ||
+		q.cursor.Totals().Count > 0 || q.arriving.len() > 0 || q.isNamedLocked() {
+		return 0
+	}
+	return q.lastUsed + timeout
+}
+
+// isNamedLocked reports whether a consumer has asked for the queue by name.
+func (q *queue) isNamedLocked() bool {
+	for _, a := range q.attachments {
+		if a.named {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *queue) bookVisitLocked() {
+	when := earliest(q.nextSweepLocked(), q.idleAtLocked())
+	if q.upkeep.retryAt > q.now {
+		when = earliest(when, q.upkeep.retryAt)
+	}
+	if q.tight && len(q.throttled) > 0 {
+		when = earliest(when, q.now+retryMillis)
+	}
+	if when != 0 {
+		q.broker.agenda.book(&q.visit, when)
+	}
+}
+
+func (q *queue) keepAppointment(now int64) {
+	q.mu.Lock()
+	if at := q.nextSweepLocked(); at != 0 && at <= now {
+		q.upkeep.sweeping, q.upkeep.sweptAt = true, now
+	}
+	idle := q.isIdleLocked(now)
+	q.dispatchAndUnlock()
+	if idle {
+		q.broker.deleteQueueIf(q, droppedDeleted, func() bool { return q.isIdleLocked(now) })
+	}
+}
+
+func (q *queue) isIdleLocked(now int64) bool {
+	at := q.idleAtLocked()
+	return at != 0 && at <= now
+}
