@@ -65,6 +65,6 @@ func newStoreCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	store.AddCommand(newStoreRepairCommand(), newStoreVerifyCommand())
+	store.AddCommand(newStoreRepairCommand(), newStoreSchemaCommand(), newStoreVerifyCommand())
 	return store
 }

@@ -97,7 +97,7 @@ func TestARefusedFileIsLeftByteForByte(t *testing.T) {
 	path := strings.TrimPrefix(s.options.DSN, "jdbc:sqlite:")
 	before, err := os.ReadFile(path)
 	must(t, err)
-	s.requireRefusal("ActiveMQ's own")
+	_ = s.requireRefusal("ActiveMQ's own")
 	if after, err := os.ReadFile(path); err != nil || !bytes.Equal(before, after) {
 		t.Errorf("the file has changed (%v)", err)
 	}

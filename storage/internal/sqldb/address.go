@@ -34,7 +34,7 @@ var (
 	hostPattern   = regexp.MustCompile(`^(?:\[([0-9A-Za-z:.%]+)\]|([\w.-]*))(?::([0-9]{1,5}))?$`)
 	optionPattern = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
 
-	errNotAURL   = errors.New("it must start with postgres://, mysql://, the same after jdbc:, or jdbc:sqlite:")
+	errNotAURL   = errors.New("it must start with postgres:// or mysql://, or be a JDBC URL")
 	errMalformed = errors.New("it is not of the form scheme://user:password@host:port,host:port/database?name=value&name=value" +
 		" (in a password, write / ? & % as %2F %3F %26 %25)")
 )

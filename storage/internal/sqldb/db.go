@@ -198,5 +198,5 @@ func (db *DB) Close() error {
 func (db *DB) disconnect() error {
 	db.readers.reset()
 	db.writers.reset()
-	return db.server.close()
+	return db.closeDialers()
 }

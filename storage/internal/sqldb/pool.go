@@ -82,7 +82,7 @@ func (s *session) requireWritable(ctx context.Context) error {
 	return errors.New("the server is read-only")
 }
 
-func (sv *server) close() error {
+func (sv *server) closeDialers() error {
 	var errs []error
 	for _, dialer := range sv.dialers {
 		errs = append(errs, dialer.Close())
