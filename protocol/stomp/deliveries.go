@@ -1,0 +1,219 @@
+package stomp
+
+import (
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"sync"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/stompwire"
+	"github.com/ferrymq/ferry/protocol/transport"
+)
+
+// turnBytes is how much one subscription delivers before the next has its turn.
+const turnBytes = 64 << 10
+
+// deliveries takes messages from a connection's consumers, in turn.
+type deliveries struct {
+	version stompwire.Version
+
+	mu       sync.Mutex
+	started  map[*core.Consumer]*subscription
+	turns    []*subscription                // those that may have something
+	ownNames map[message.Destination]string // of the connection's temporaries
+	history  history
+	batch    *batch // from a fill that has ack:auto messages, until they are written
+	stopped  bool
+}
+
+// batch is the working space of one write. It is pooled, so that an idle
+// connection has none.
+type batch struct {
+	ready []*core.Consumer
+	taken []core.Delivery
+	marks []mark
+}
+
+// mark says where an ack:auto message ends in the output.
+type mark struct {
+	sub *subscription
+	tag core.Tag
+	end int
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (d *deliveries) fill(out *transport.Output, session *core.Session, started []*subscription, link *transport.Conn) (more bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, sub := range started {
+		d.startLocked(sub)
+	}
+	if d.stopped || len(d.started) == 0 {
+		return false
+	}
+	b := batches.Get().(*batch)
+	b.ready = session.Ready(b.ready[:0])
+	for _, consumer := range b.ready {
+		if sub := d.started[consumer]; sub != nil {
+			d.listLocked(sub)
+		}
+	}
+	clear(b.ready)
+
+	served := 0
+	for ; served < len(d.turns) && out.Room() > 0; served++ {
+		sub := d.turns[served]
+		if sub.listed = false; sub.stopped {
+			continue
+		}
+		switch d.takeLocked(out, sub, b) {
+		case core.More:
+			d.listLocked(sub)
+		case core.Ended:
+			d.endLocked(out, sub, link)
+		}
+	}
+	d.turns = slices.Delete(d.turns, 0, served)
+	if len(b.marks) > 0 {
+		d.batch = b
+	} else {
+		batches.Put(b)
+	}
+	return len(d.turns) > 0
+}
+
+// startLocked lists the subscription whether or not it has anything, because
+// Ready may have named it too early to be heeded.
+func (d *deliveries) startLocked(sub *subscription) {
+	if sub.stopped {
+		return
+	}
+	if d.started == nil {
+		d.started = make(map[*core.Consumer]*subscription)
+	}
+	d.started[sub.consumer] = sub
+	d.listLocked(sub)
+}
+
+func (d *deliveries) listLocked(sub *subscription) {
+	if !sub.listed {
+		sub.listed = true
+		d.turns = append(d.turns, sub)
+	}
+}
+
+func (d *deliveries) takeLocked(out *transport.Output, sub *subscription, b *batch) (flow core.Flow) {
+	b.taken, flow = sub.consumer.Take(b.taken[:0], min(out.Room(), turnBytes))
+	for i := range b.taken {
+		d.encodeLocked(out, sub, &b.taken[i])
+		if sub.mode == ackAuto {
+			b.marks = append(b.marks, mark{sub, b.taken[i].Tag, out.Len()})
+			sub.unwritten, d.history.incomplete = true, true
+		}
+	}
+	clear(b.taken)
+	return flow
+}
+
+func (d *deliveries) endLocked(out *transport.Output, sub *subscription, link *transport.Conn) {
+	delete(d.started, sub.consumer)
+	if err := sub.consumer.Err(); err != nil {
+		link.Evict(fmt.Errorf("the subscription to %.100s has ended: %w", sub.destination, err))
+		return
+	}
+	out.Buf = d.version.AppendHeader(append(out.Buf, sub.head...), "destination", sub.destination)
+	if sub.ackPrefix != "" {
+		out.Buf = append(out.Buf, "ack:"+endOfBrowseID+"\n"...)
+	}
+	out.Buf = append(out.Buf, "browser:end\nmessage-id:"+endOfBrowseID+"\n\n"+stompwire.End...)
+	out.EndFrame()
+	d.history.add([]byte(endOfBrowseID))
+}
+
+// endOfBrowseID is that of the empty MESSAGE which follows a browser's last.
+const endOfBrowseID = "0"
+
+// written consumes the ack:auto messages within the first n bytes of the last
+// fill. It reports whether the reader is waiting for that.
+func (d *deliveries) written(n int) (awaited bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	b := d.batch
+	if b == nil {
+		return false
+	}
+	for i, m := range b.marks {
+		lastOfRun := i+1 == len(b.marks) || b.marks[i+1].sub != m.sub || b.marks[i+1].end > n
+		if m.end <= n && lastOfRun {
+			m.sub.consumer.Written(m.tag)
+		}
+		m.sub.unwritten = false
+		awaited = awaited || m.sub.stopped
+	}
+	clear(b.marks)
+	b.marks, d.batch = b.marks[:0], nil
+	batches.Put(b)
+	return awaited
+}
+
+// stop takes no more for a subscription, and reports whether all that it has
+// taken has been accounted for.
+func (d *deliveries) stop(sub *subscription) (settled bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	sub.stopped = true
+	delete(d.started, sub.consumer)
+	return !sub.unwritten
+}
+
+func (d *deliveries) stopAll() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stopped = true
+}
+
+func (d *deliveries) nameTemporary(actual message.Destination, own string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ownNames == nil {
+		d.ownNames = make(map[message.Destination]string)
+	}
+	d.ownNames[actual] = own
+}
+
+func (d *deliveries) mayHaveDelivered(messageID string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.history.mayHold(messageID)
+}
+
+// historyLength is how many deliveries a connection remembers.
+const historyLength = 1024
+
+var historySeed = maphash.MakeSeed()
+
+// history tells a repeated ACK, which is harmless, from one for a message that
+// the connection never had, when all that either gives is a message id. Stale
+// ACKs come just after a reconnect, so it remembers only the first deliveries,
+// and from then on gives every id the benefit of the doubt.
+type history struct {
+	hashes     []uint32
+	incomplete bool
+}
+
+func (h *history) add(messageID []byte) {
+	switch {
+	case h.incomplete:
+	case len(h.hashes) == historyLength:
+		*h = history{incomplete: true}
+	default:
+		h.hashes = append(h.hashes, uint32(maphash.Bytes(historySeed, messageID)))
+	}
+}
+
+func (h *history) mayHold(messageID string) bool {
+	return h.incomplete || slices.Contains(h.hashes, uint32(maphash.String(historySeed, messageID)))
+}

@@ -1,0 +1,152 @@
+package stomp
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/amqpwire"
+	"github.com/ferrymq/ferry/protocol/internal/stompwire"
+	"github.com/ferrymq/ferry/protocol/transport"
+)
+
+// encodeLocked appends a delivery's MESSAGE.
+func (d *deliveries) encodeLocked(out *transport.Output, sub *subscription, delivery *core.Delivery) {
+	e := &delivery.Envelope
+	body, sized, isJSON := bodyOf(e.Message)
+
+	b := append(out.Buf, sub.head...)
+	if sub.ackPrefix != "" {
+		b = append(append(b, "ack:"...), sub.ackPrefix...)
+		b = append(strconv.AppendUint(b, uint64(delivery.Tag), 10), '\n')
+	}
+	b = d.appendIDLocked(b, sub, e.Message)
+	b = d.appendDestinationLocked(b, "destination:", e.Destination)
+	b = appendState(b, e)
+	if sized {
+		b = stompwire.AppendInt(b, "content-length", int64(len(body)))
+	}
+	if isJSON {
+		b = append(b, "content-type:application/json\n"...)
+	}
+	b = d.appendFieldsLocked(b, e, isJSON)
+	for name, value := range e.Message.Properties() {
+		if value.Type != message.Null && shows(e, sub, strings.TrimSpace(name), isJSON) {
+			b = d.version.AppendHeader(b, name, value.String())
+		}
+	}
+	out.Buf = append(b, '\n')
+	out.AppendBody(body)
+	out.Buf = append(out.Buf, stompwire.End...)
+	out.EndFrame()
+}
+
+// bodyOf also says whether the body needs a content-length, which marks it as bytes.
+func bodyOf(m message.Message) (body []byte, sized, isJSON bool) {
+	switch m.BodyKind() {
+	case message.TextBody:
+		body = m.Body()
+		return body, bytes.IndexByte(body, 0) >= 0, false
+	case message.StructuredBody:
+		body, isJSON, err := amqpwire.FlattenBody(m.Payload())
+		if err != nil {
+			return m.Payload(), true, false // as AMQP encodes it, so that nothing is lost
+		}
+		return body, !isJSON, isJSON
+	default:
+		return m.Body(), true, false
+	}
+}
+
+func (d *deliveries) appendIDLocked(b []byte, sub *subscription, m message.Message) []byte {
+	b = append(b, "message-id:"...)
+	from := len(b)
+	b = m.AppendID(b)
+	if sub.mode != ackAuto {
+		d.history.add(b[from:])
+	}
+	if foreign := m.Field(message.ForeignID); foreign != "" { // the broker's own ids need no escapes
+		b = d.version.AppendValue(b[:from], foreign)
+	}
+	return append(b, '\n')
+}
+
+func (d *deliveries) appendDestinationLocked(b []byte, label string, destination message.Destination) []byte {
+	prefix, name := prefixes[destination.Kind], destination.Name
+	if destination.Kind.IsTemporary() {
+		if own, ours := d.ownNames[destination]; ours {
+			prefix, name = ownPrefixes[destination.Kind], own
+		}
+	}
+	b = append(append(b, label...), prefix...)
+	return append(d.version.AppendValue(b, name), '\n')
+}
+
+func appendState(b []byte, e *message.Envelope) []byte {
+	b = stompwire.AppendInt(b, "timestamp", e.Message.Timestamp())
+	b = stompwire.AppendInt(b, "expires", e.Expires())
+	b = stompwire.AppendInt(b, "priority", int64(e.Message.Priority()))
+	if e.Persistent() {
+		b = append(b, "persistent:true\n"...)
+	}
+	if e.Deliveries > 0 {
+		b = stompwire.AppendInt(append(b, "redelivered:true\n"...), "JMSXDeliveryCount", int64(e.Deliveries)+1)
+	}
+	return b
+}
+
+// appendFieldsLocked appends the optional standard headers, and those that the broker adds.
+func (d *deliveries) appendFieldsLocked(b []byte, e *message.Envelope, isJSON bool) []byte {
+	for field, value := range e.Message.Fields() {
+		if field == message.ReplyTo {
+			if destination, ok := message.ParseDestination(value); ok {
+				b = d.appendDestinationLocked(b, "reply-to:", destination)
+				continue
+			}
+		}
+		if int(field) < len(fieldHeaders) && fieldHeaders[field] != "" && (field != message.ContentType || !isJSON) {
+			b = d.version.AppendHeader(b, fieldHeaders[field], value)
+		}
+	}
+	if e.Note == nil {
+		return b
+	}
+	if origin := e.Origin(); !origin.IsZero() {
+		b = d.appendDestinationLocked(b, "original-destination:", origin)
+	}
+	for name, value := range e.Added() {
+		b = d.version.AppendHeader(b, name, value.String())
+	}
+	return b
+}
+
+// shows reports whether a sender's property may appear. It may not pass for a
+// header of the broker's, even coming second: some clients keep the last.
+func shows(e *message.Envelope, sub *subscription, name string, isJSON bool) bool {
+	switch role := roleOf(name); {
+	case role == roleContentType && isJSON:
+		return false
+	case role >= roleCorrelationID:
+		return e.Message.Field(roleFields[role]) == ""
+	case role != roleProperty:
+		return false
+	case name == "browser":
+		return !sub.browses
+	case name == fieldHeaders[message.SenderID]:
+		return e.Message.Field(message.SenderID) == ""
+	case e.Note == nil:
+		return true
+	case name == "original-destination":
+		return e.Origin().IsZero()
+	case strings.HasPrefix(name, message.ScheduledPrefix):
+		return e.Note.JobID == "" // a client that forwards its headers would schedule it again
+	}
+	for added := range e.Added() {
+		if added == name {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,141 @@
+package stomp
+
+import (
+	"errors"
+	"io"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/stompwire"
+)
+
+// maxParkedBytes is how much may wait behind a blocked frame before reading pauses.
+const maxParkedBytes = 1 << 20
+
+// parking holds a frame that cannot be handled yet, and those that came after it.
+//
+// Reading goes on meanwhile, and acknowledgements overtake: a client that both
+// sends and consumes may be the very one whose ACKs would make room.
+type parking struct {
+	frames []*stompwire.Frame
+	bytes  int
+	// message is the first frame, built, if that is a SEND that the core has
+	// refused. It takes the place of the frame's body.
+	message message.Message
+	// boundaries counts the parked BEGINs, COMMITs and ABORTs of each transaction.
+	boundaries map[string]int
+}
+
+func (p *parking) empty() bool { return len(p.frames) == 0 }
+
+func (p *parking) sends() (n int) {
+	for _, frame := range p.frames {
+		if frame.Command == stompwire.Send {
+			n++
+		}
+	}
+	return n
+}
+
+// mayOvertake reports whether a frame means the same before the parked ones as after them.
+func (p *parking) mayOvertake(frame *stompwire.Frame) bool {
+	if frame.Command != stompwire.Ack && frame.Command != stompwire.Nack {
+		return false
+	}
+	name, transacted := frame.Lookup("transaction")
+	return !transacted || p.boundaries[name] == 0
+}
+
+func (p *parking) push(frame *stompwire.Frame) {
+	frame = frame.Clone()
+	p.frames = append(p.frames, frame)
+	p.count(frame, +1)
+}
+
+func (p *parking) pop() {
+	p.count(p.frames[0], -1)
+	p.frames[0] = nil
+	if p.frames = p.frames[1:]; p.empty() {
+		*p = parking{}
+	}
+}
+
+func (p *parking) count(frame *stompwire.Frame, change int) {
+	const frameOverhead, headerOverhead = 80, 48
+	size := frameOverhead + len(frame.Body)
+	for _, h := range frame.Headers {
+		size += headerOverhead + len(h.Name) + len(h.Value)
+	}
+	p.bytes += change * size
+
+	if c := frame.Command; c == stompwire.Begin || c == stompwire.Commit || c == stompwire.Abort {
+		if p.boundaries == nil {
+			p.boundaries = make(map[string]int)
+		}
+		name := frame.Get("transaction")
+		if p.boundaries[name] += change; p.boundaries[name] == 0 {
+			delete(p.boundaries, name)
+		}
+	}
+}
+
+// admit handles a frame that has just been read, or parks it.
+func (c *conn) admit(frame *stompwire.Frame) error {
+	if c.parked.empty() || c.parked.mayOvertake(frame) {
+		if err := c.handle(frame); !errors.Is(err, errNotYet) {
+			return err
+		}
+		frame.Body = nil
+	}
+	c.parked.push(frame)
+	if frame.Command == stompwire.Disconnect {
+		return c.finishParked(io.EOF)
+	}
+	return nil
+}
+
+// retryParked handles parked frames, up to the first that must still wait.
+func (c *conn) retryParked() error {
+	for !c.parked.empty() {
+		frame := c.parked.frames[0]
+		err := c.handle(frame)
+		if errors.Is(err, errNotYet) {
+			c.parked.bytes -= len(frame.Body)
+			frame.Body = nil
+			return nil
+		}
+		c.parked.pop()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finishParked sees the parked frames through once there will be no more input,
+// so that a client that sends and leaves loses nothing. It returns why the
+// connection ends, which is cause unless something else comes first.
+func (c *conn) finishParked(cause error) error {
+	if c.reserved > 0 {
+		c.session.Release(c.reserved)
+		c.reserved = 0
+	}
+	for !c.parked.empty() {
+		if err := c.retryParked(); err != nil {
+			return err
+		}
+		// What the client holds goes back now, unless a COMMIT may yet settle it.
+		if len(c.transactions) == 0 && len(c.parked.boundaries) == 0 {
+			for _, sub := range c.subscriptions.byNumber {
+				c.closeConsumer(sub)
+			}
+		}
+		c.flush()
+		if c.parked.empty() {
+			break
+		}
+		if err := c.link.Pause(); err != nil {
+			return err
+		}
+	}
+	return cause
+}

@@ -1,0 +1,237 @@
+package stomp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/stompwire"
+)
+
+type ackMode uint8
+
+const (
+	ackAuto ackMode = iota
+	ackCumulative
+	ackIndividual
+)
+
+type subscription struct {
+	// These never change.
+	consumer    *core.Consumer
+	number      uint64 // counts from 1 within the connection
+	id          string
+	hasID       bool   // 1.0 need not give one
+	destination string // as the client spelled it
+	mode        ackMode
+	browses     bool
+	head        []byte // how each of its MESSAGEs starts
+	ackPrefix   string // and each ack header's value; empty if there is none
+
+	closed bool // its consumer is; belongs to the reader
+
+	// deliveries.mu guards these.
+	listed    bool // in deliveries.turns
+	stopped   bool
+	unwritten bool // ack:auto has taken messages whose write has not ended
+}
+
+// subscriptions are those of one connection.
+type subscriptions struct {
+	byID     map[string]*subscription
+	byNumber map[uint64]*subscription
+	made     uint64
+	// ackPrefix starts every ack id, and differs from one connection to the next.
+	ackPrefix string
+}
+
+func (s *subscriptions) add(sub *subscription, version stompwire.Version) {
+	if s.made == 0 {
+		s.byID, s.byNumber = make(map[string]*subscription), make(map[uint64]*subscription)
+		s.ackPrefix = ackIDPrefix + strconv.FormatUint(rand.Uint64N(1<<40), 36) + "-"
+	}
+	s.made++
+	sub.number = s.made
+	s.byNumber[sub.number] = sub
+	sub.head = stompwire.AppendCommand(nil, stompwire.Message)
+	if sub.hasID {
+		s.byID[sub.id] = sub
+		sub.head = version.AppendHeader(sub.head, "subscription", sub.id)
+	}
+	if version == stompwire.V12 && sub.mode != ackAuto {
+		sub.ackPrefix = s.ackPrefix + strconv.FormatUint(sub.number, 10) + "-"
+	}
+}
+
+func (s *subscriptions) remove(sub *subscription) {
+	delete(s.byNumber, sub.number)
+	if sub.hasID {
+		delete(s.byID, sub.id)
+	}
+}
+
+func (c *conn) subscribe(frame *stompwire.Frame) error {
+	frame = frame.Clone()
+	sub, err := c.newSubscription(frame)
+	if err != nil {
+		return err
+	}
+	request, err := c.subscriptionRequest(frame, sub)
+	if err != nil {
+		return err
+	}
+	if sub.consumer, err = c.session.Subscribe(request); err != nil {
+		return err
+	}
+	c.subscriptions.add(sub, c.parser.Version)
+	c.confirm(frame)
+	c.out.replies.addStart(sub)
+	c.replied = true
+	return nil
+}
+
+func (c *conn) newSubscription(frame *stompwire.Frame) (*subscription, error) {
+	sub := &subscription{browses: isTrue(frame.Get("browser"))}
+	var hasDestination bool
+	sub.destination, hasDestination = frame.Lookup("destination")
+	sub.id, sub.hasID = frame.Lookup("id")
+	switch {
+	case !hasDestination:
+		return nil, missing(frame, "destination")
+	case !sub.hasID && c.parser.Version > stompwire.V10:
+		return nil, missing(frame, "id")
+	case sub.hasID && c.subscriptions.byID[sub.id] != nil:
+		return nil, fmt.Errorf("subscription id %.100q is already in use on this connection", sub.id)
+	case sub.browses && c.parser.Version == stompwire.V10:
+		return nil, errors.New("browser needs STOMP 1.1 or later")
+	}
+	switch mode := frame.Get("ack"); mode {
+	case "", "auto":
+	case "client":
+		sub.mode = ackCumulative
+	case "client-individual":
+		sub.mode = ackIndividual
+	default:
+		return nil, fmt.Errorf("ack is %.40q, and must be auto, client or client-individual", mode)
+	}
+	return sub, nil
+}
+
+func (c *conn) subscriptionRequest(frame *stompwire.Frame, sub *subscription) (request core.Subscription, err error) {
+	selector, selects := frame.Lookup("selector")
+	request = core.Subscription{
+		Selector: selector, Label: cmp.Or(sub.id, sub.destination), Name: durableName(frame),
+		Browse: sub.browses, AutoAck: sub.mode == ackAuto,
+		NoLocal:     isTrue(frame.Get("activemq.noLocal")),
+		Exclusive:   isTrue(frame.Get("activemq.exclusive")),
+		Retroactive: isTrue(frame.Get("activemq.retroactive")),
+	}
+	request.Durable = request.Name != ""
+	request.Priority, _ = number(frame.Get("activemq.priority"))
+	if limit, ok := number(frame.Get("activemq.maximumPendingMessageLimit")); ok {
+		request.PendingLimit = max(limit, 0)
+	}
+	if prefetch, ok := number(cmp.Or(frame.Get("activemq.prefetchSize"), frame.Get("prefetch-count"))); ok {
+		request.Prefetch = max(prefetch, 1) // STOMP cannot pull, so 0 would starve it
+	}
+	if request.DispatchAsync, err = flag(frame, "activemq.dispatchAsync"); err != nil {
+		return request, err
+	}
+	if selects && strings.TrimSpace(selector) == "" {
+		return request, errors.New("the selector is empty; leave the header out to get every message")
+	}
+	if request.Destinations, err = c.destinations(sub.destination); err != nil {
+		return request, err
+	}
+	if request.Durable && slices.ContainsFunc(request.Destinations, func(d message.Destination) bool { return d.Kind != message.Topic }) {
+		return request, errors.New("only a topic can have a durable subscription; a queue keeps its messages without one")
+	}
+	if request.Durable && c.anonymousID {
+		c.hint(hintClientID, clientIDHint)
+	}
+	if _, transforms := frame.Lookup("transformation"); transforms {
+		c.hint(hintTransformation, transformationHint)
+	}
+	return request, nil
+}
+
+// activeMQName is ActiveMQ's header for a durable subscription, which was misspelt before its 5.9.
+func activeMQName(frame *stompwire.Frame) string {
+	return cmp.Or(frame.Get("activemq.subscriptionName"), frame.Get("activemq.subcriptionName"))
+}
+
+// durableName also knows the headers of Artemis.
+func durableName(frame *stompwire.Frame) string {
+	return cmp.Or(activeMQName(frame), frame.Get("durable-subscription-name"), frame.Get("durable-subscriber-name"))
+}
+
+// Like ActiveMQ, isTrue and number pass over a value that they cannot read.
+
+func isTrue(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "true") }
+
+func number(value string) (int, bool) {
+	n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 32)
+	return int(n), err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+func (c *conn) unsubscribe(frame *stompwire.Frame) error {
+	if name := activeMQName(frame); name != "" {
+		return c.session.Unsubscribe(strings.Clone(name), false)
+	}
+	subs, err := c.subscriptionsNamedBy(frame)
+	name := durableName(frame) // Artemis detaches and deletes with one frame
+	if err != nil && name == "" {
+		return err
+	}
+	for _, sub := range subs {
+		if !c.closeConsumer(sub) {
+			return errNotYet
+		}
+	}
+	for _, sub := range subs {
+		c.subscriptions.remove(sub)
+	}
+	if name != "" {
+		return c.session.Unsubscribe(strings.Clone(name), false)
+	}
+	return nil
+}
+
+func (c *conn) subscriptionsNamedBy(frame *stompwire.Frame) (subs []*subscription, err error) {
+	if id, given := frame.Lookup("id"); given {
+		if sub := c.subscriptions.byID[id]; sub != nil {
+			return []*subscription{sub}, nil
+		}
+		return nil, fmt.Errorf("no subscription has the id %.100q on this connection", id)
+	}
+	destination, given := frame.Lookup("destination")
+	if !given || c.parser.Version > stompwire.V10 {
+		return nil, missing(frame, "id")
+	}
+	for _, sub := range c.subscriptions.byNumber {
+		if sub.destination == destination {
+			subs = append(subs, sub)
+		}
+	}
+	if subs == nil {
+		return nil, fmt.Errorf("this connection has no subscription to %.100q", destination)
+	}
+	return subs, nil
+}
+
+// closeConsumer stops a subscription's deliveries, and gives back what it has
+// not settled. While a write of its ack:auto messages is under way it cannot
+// know which those are, and reports false; Resume follows that write.
+func (c *conn) closeConsumer(sub *subscription) bool {
+	if !sub.closed && c.out.deliveries.stop(sub) {
+		sub.closed = true
+		sub.consumer.Close()
+	}
+	return sub.closed
+}

@@ -1,0 +1,72 @@
+package stomp
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/protocol/internal/stompwire"
+)
+
+type transaction struct {
+	*core.Tx
+	// failed says that one of its frames was refused on a connection that stayed
+	// open. The COMMIT may already be on its way, and must not apply the rest.
+	failed bool
+}
+
+func (c *conn) begin(frame *stompwire.Frame) error {
+	name, given := frame.Lookup("transaction")
+	switch {
+	case !given:
+		return missing(frame, "transaction")
+	case c.transactions[name] != nil:
+		return fmt.Errorf("transaction %.100q has already begun", name)
+	}
+	tx, err := c.session.Begin()
+	if err != nil {
+		return err
+	}
+	if c.transactions == nil {
+		c.transactions = make(map[string]*transaction)
+	}
+	c.transactions[strings.Clone(name)] = &transaction{Tx: tx}
+	return nil
+}
+
+// endTransaction handles COMMIT and ABORT.
+func (c *conn) endTransaction(frame *stompwire.Frame) error {
+	name, given := frame.Lookup("transaction")
+	tx := c.transactions[name]
+	switch {
+	case !given:
+		return missing(frame, "transaction")
+	case tx == nil:
+		return unknownTransaction(name)
+	}
+	delete(c.transactions, name)
+	if frame.Command == stompwire.Commit && !tx.failed {
+		return tx.Commit()
+	}
+	tx.Rollback()
+	if frame.Command == stompwire.Commit {
+		return fmt.Errorf("transaction %.100q was rolled back, because one of its frames was refused", name)
+	}
+	return nil
+}
+
+// transactionOf returns the transaction that a frame is part of, or nil.
+func (c *conn) transactionOf(frame *stompwire.Frame) (*core.Tx, error) {
+	name, given := frame.Lookup("transaction")
+	if !given {
+		return nil, nil
+	}
+	if tx := c.transactions[name]; tx != nil {
+		return tx.Tx, nil
+	}
+	return nil, unknownTransaction(name)
+}
+
+func unknownTransaction(name string) error {
+	return fmt.Errorf("transaction %.100q is not open on this connection", name)
+}
