@@ -123,13 +123,18 @@ func (c *conn) receive(data []byte) error {
 			c.halfRead = len(data)
 			return nil
 		}
-		if c.reserved > 0 {
-			c.session.Release(c.reserved)
-			c.reserved = 0
-		}
+		c.release()
 		if err := c.admit(frame); err != nil {
 			return err
 		}
+	}
+}
+
+// release stops counting the half-read frame against the broker's memory.
+func (c *conn) release() {
+	if c.reserved > 0 {
+		c.session.Release(c.reserved)
+		c.reserved = 0
 	}
 }
 
@@ -156,17 +161,14 @@ func (c *conn) flush() {
 	}
 }
 
-// handle acts on one frame and answers it. It returns errNotYet, or why the
-// connection is to end, or nil.
+// handle acts on one frame and answers it. It returns core.ErrFull for a SEND
+// that must wait, or why the connection is to end, or nil.
 func (c *conn) handle(frame *stompwire.Frame) error {
-	switch err := c.dispatch(frame); {
-	case err == nil:
-		return nil
-	case errors.Is(err, errNotYet):
+	err := c.dispatch(frame)
+	if err == nil || errors.Is(err, core.ErrFull) {
 		return err
-	default:
-		return c.refuse(frame, err)
 	}
+	return c.refuse(frame, err)
 }
 
 func (c *conn) dispatch(frame *stompwire.Frame) (err error) {

@@ -111,7 +111,7 @@ func (d *deliveries) takeLocked(out *transport.Output, sub *subscription, b *bat
 		d.encodeLocked(out, sub, &b.taken[i])
 		if sub.mode == ackAuto {
 			b.marks = append(b.marks, mark{sub, b.taken[i].Tag, out.Len()})
-			sub.unwritten, d.history.incomplete = true, true
+			d.history.incomplete = true
 		}
 	}
 	clear(b.taken)
@@ -136,37 +136,31 @@ func (d *deliveries) endLocked(out *transport.Output, sub *subscription, link *t
 // endOfBrowseID is that of the empty MESSAGE which follows a browser's last.
 const endOfBrowseID = "0"
 
-// written consumes the ack:auto messages within the first n bytes of the last
-// fill. It reports whether the reader is waiting for that.
-func (d *deliveries) written(n int) (awaited bool) {
+// written consumes the ack:auto messages within the first n bytes of the last fill.
+func (d *deliveries) written(n int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	b := d.batch
 	if b == nil {
-		return false
+		return
 	}
 	for i, m := range b.marks {
 		lastOfRun := i+1 == len(b.marks) || b.marks[i+1].sub != m.sub || b.marks[i+1].end > n
 		if m.end <= n && lastOfRun {
 			m.sub.consumer.Written(m.tag)
 		}
-		m.sub.unwritten = false
-		awaited = awaited || m.sub.stopped
 	}
 	clear(b.marks)
 	b.marks, d.batch = b.marks[:0], nil
 	batches.Put(b)
-	return awaited
 }
 
-// stop takes no more for a subscription, and reports whether all that it has
-// taken has been accounted for.
-func (d *deliveries) stop(sub *subscription) (settled bool) {
+// stop takes no more for a subscription.
+func (d *deliveries) stop(sub *subscription) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	sub.stopped = true
 	delete(d.started, sub.consumer)
-	return !sub.unwritten
 }
 
 func (d *deliveries) stopAll() {

@@ -16,9 +16,6 @@ import (
 // loggedRefusals is how many of a connection's ERRORs reach the log.
 const loggedRefusals = 10
 
-// errNotYet says that a frame is to be handled again after the next Resume.
-var errNotYet = errors.New("not yet")
-
 // fatalError ends a connection of any version. Other errors end only one that
 // speaks 1.2, whose specification requires it; ActiveMQ keeps older ones open,
 // and their clients expect that.

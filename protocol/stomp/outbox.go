@@ -33,11 +33,7 @@ func (o *outbox) Fill(out *transport.Output) (more bool) {
 	return o.deliveries.fill(out, o.session, started, o.link) || more
 }
 
-func (o *outbox) Written(n int) {
-	if o.deliveries.written(n) {
-		o.link.Resume()
-	}
-}
+func (o *outbox) Written(n int) { o.deliveries.written(n) }
 
 const (
 	// maxReplyBytes is how much may wait to be confirmed or read before reading pauses.

@@ -4,22 +4,22 @@ import (
 	"errors"
 	"io"
 
+	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/protocol/internal/stompwire"
 )
 
-// maxParkedBytes is how much may wait behind a blocked frame before reading pauses.
+// maxParkedBytes is how much may wait behind a blocked SEND before reading pauses.
 const maxParkedBytes = 1 << 20
 
-// parking holds a frame that cannot be handled yet, and those that came after it.
+// parking holds a SEND that has found no room, and the frames that came after it.
 //
 // Reading goes on meanwhile, and acknowledgements overtake: a client that both
 // sends and consumes may be the very one whose ACKs would make room.
 type parking struct {
 	frames []*stompwire.Frame
 	bytes  int
-	// message is the first frame, built, if that is a SEND that the core has
-	// refused. It takes the place of the frame's body.
+	// message is that SEND, built. It takes the place of the frame's body.
 	message message.Message
 	// boundaries counts the parked BEGINs, COMMITs and ABORTs of each transaction.
 	boundaries map[string]int
@@ -81,7 +81,7 @@ func (p *parking) count(frame *stompwire.Frame, change int) {
 // admit handles a frame that has just been read, or parks it.
 func (c *conn) admit(frame *stompwire.Frame) error {
 	if c.parked.empty() || c.parked.mayOvertake(frame) {
-		if err := c.handle(frame); !errors.Is(err, errNotYet) {
+		if err := c.handle(frame); !errors.Is(err, core.ErrFull) {
 			return err
 		}
 		frame.Body = nil
@@ -98,7 +98,7 @@ func (c *conn) retryParked() error {
 	for !c.parked.empty() {
 		frame := c.parked.frames[0]
 		err := c.handle(frame)
-		if errors.Is(err, errNotYet) {
+		if errors.Is(err, core.ErrFull) {
 			c.parked.bytes -= len(frame.Body)
 			frame.Body = nil
 			return nil
@@ -115,10 +115,7 @@ func (c *conn) retryParked() error {
 // so that a client that sends and leaves loses nothing. It returns why the
 // connection ends, which is cause unless something else comes first.
 func (c *conn) finishParked(cause error) error {
-	if c.reserved > 0 {
-		c.session.Release(c.reserved)
-		c.reserved = 0
-	}
+	c.release()
 	for !c.parked.empty() {
 		if err := c.retryParked(); err != nil {
 			return err

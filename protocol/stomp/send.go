@@ -36,7 +36,7 @@ func (c *conn) send(frame *stompwire.Frame) error {
 	case err == nil:
 	case errors.Is(err, core.ErrFull):
 		c.parked.message = m
-		return errNotYet
+		return err
 	case errors.Is(err, core.ErrInvalid):
 		return fatalError{err}
 	default:

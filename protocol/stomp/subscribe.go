@@ -37,9 +37,8 @@ type subscription struct {
 	closed bool // its consumer is; belongs to the reader
 
 	// deliveries.mu guards these.
-	listed    bool // in deliveries.turns
-	stopped   bool
-	unwritten bool // ack:auto has taken messages whose write has not ended
+	listed  bool // in deliveries.turns
+	stopped bool
 }
 
 // subscriptions are those of one connection.
@@ -161,7 +160,7 @@ func (c *conn) subscriptionRequest(frame *stompwire.Frame, sub *subscription) (r
 	return request, nil
 }
 
-// activeMQName is ActiveMQ's header for a durable subscription, which was misspelt before its 5.9.
+// activeMQName is ActiveMQ's header for a durable subscription, under either of its spellings.
 func activeMQName(frame *stompwire.Frame) string {
 	return cmp.Or(frame.Get("activemq.subscriptionName"), frame.Get("activemq.subcriptionName"))
 }
@@ -190,11 +189,7 @@ func (c *conn) unsubscribe(frame *stompwire.Frame) error {
 		return err
 	}
 	for _, sub := range subs {
-		if !c.closeConsumer(sub) {
-			return errNotYet
-		}
-	}
-	for _, sub := range subs {
+		c.closeConsumer(sub)
 		c.subscriptions.remove(sub)
 	}
 	if name != "" {
@@ -225,13 +220,11 @@ func (c *conn) subscriptionsNamedBy(frame *stompwire.Frame) (subs []*subscriptio
 	return subs, nil
 }
 
-// closeConsumer stops a subscription's deliveries, and gives back what it has
-// not settled. While a write of its ack:auto messages is under way it cannot
-// know which those are, and reports false; Resume follows that write.
-func (c *conn) closeConsumer(sub *subscription) bool {
-	if !sub.closed && c.out.deliveries.stop(sub) {
+// closeConsumer stops a subscription's deliveries, and gives back what it has not settled.
+func (c *conn) closeConsumer(sub *subscription) {
+	if !sub.closed {
 		sub.closed = true
+		c.out.deliveries.stop(sub)
 		sub.consumer.Close()
 	}
-	return sub.closed
 }

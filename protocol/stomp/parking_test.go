@@ -1,0 +1,130 @@
+package stomp
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/protocol/internal/stompwire"
+)
+
+// roomForOne gives each queue room for a single message of big's size.
+func roomForOne(whenFull *policy.WhenFull) setup {
+	return setup{broker: func(s *policy.Settings) {
+		p := policy.Default()
+		p.QueueCursor, p.MemoryLimitBytes, p.WhenFull = policy.VMCursor, 10<<10, whenFull
+		s.Policies.Default = &p
+	}}
+}
+
+func big(n int) string { return strconv.Itoa(n) + strings.Repeat(".", 12<<10) }
+
+func TestOnlyAcksOvertakeParkedSends(t *testing.T) {
+	inBubble(t, roomForOne(nil), func(_ *testing.T, r *rig) {
+		other, c := r.subscriber("destination:other"), r.subscriber("destination:q|ack:client")
+		r.send("destination:q", big(0))
+		held := c.wantMessages(big(0))[0]
+		c.write("SEND|destination:q|receipt:blocked", big(1))
+		c.write("SEND|destination:other", "behind")
+		c.wantNothing()
+		other.wantNothing()
+		c.write("ACK|id:"+held.Get("ack"), "")
+		other.wantMessages("behind")
+		c.want(stompwire.Receipt, "receipt-id:blocked")
+		c.wantMessages(big(1))
+	})
+}
+
+func TestAckDoesNotOvertakeTheBoundariesOfItsTransaction(t *testing.T) {
+	inBubble(t, roomForOne(nil), func(_ *testing.T, r *rig) {
+		r.send("destination:in,full", big(0))
+		c := r.subscriber("destination:in|ack:client")
+		held := c.wantMessages(big(0))[0]
+		c.call("BEGIN|transaction:t", "")
+		c.write("SEND|destination:full", big(1))
+		for _, head := range []string{"COMMIT", "BEGIN", "ACK|id:" + held.Get("ack"), "ABORT"} {
+			c.write(head+"|transaction:t", "")
+		}
+		r.subscriber("destination:full").wantMessages(big(0), big(1))
+		c.call("DISCONNECT", "")
+		r.subscriber("destination:in").wantMessages(big(0))
+	})
+}
+
+func TestParkingIsBoundedAndSuspendsTheHeartBeatDeadline(t *testing.T) {
+	inBubble(t, roomForOne(nil), func(t *testing.T, r *rig) {
+		c := r.connect("heart-beat:1000,0")
+		var bodies []string
+		for ; ; bodies = append(bodies, big(len(bodies))) {
+			if err := c.tryWrite(wire("SEND|destination:q", big(len(bodies)))); errors.Is(err, os.ErrDeadlineExceeded) {
+				break
+			} else if err != nil || len(bodies)*len(big(0)) > 2*maxParkedBytes {
+				t.Fatalf("got %v after %d sends", err, len(bodies))
+			}
+		}
+		r.subscriber("destination:q").wantMessages(bodies...)
+	})
+}
+
+func TestBlockedClientThatLeavesLosesNothingAndHoldsNothing(t *testing.T) {
+	for _, last := range []string{"UNSUBSCRIBE|id:s", "DISCONNECT", "NONSENSE"} {
+		inBubble(t, roomForOne(nil), func(_ *testing.T, r *rig) {
+			r.send("destination:in", "held")
+			c := r.connect("heart-beat:5000,0")
+			c.call("SUBSCRIBE|id:s|destination:in|ack:client", "")
+			c.wantMessages("held")
+			for n := range 3 {
+				c.write("SEND|destination:q|receipt:unread", big(n))
+			}
+			c.write(last, "")
+			r.must(c.Close())
+			time.Sleep(time.Minute)
+			r.subscriber("destination:in").wantMessages("held")
+			r.subscriber("destination:q").wantMessages(big(0), big(1), big(2))
+		})
+	}
+}
+
+func TestParkedSendIsRefusedAfterItsTimeOut(t *testing.T) {
+	inBubble(t, roomForOne(&policy.WhenFull{Fail: true, After: 5 * time.Second}), func(_ *testing.T, r *rig) {
+		c := r.dial().login("1.1")
+		c.call("SEND|destination:q", big(0))
+		c.write("SEND|destination:q|receipt:refused", big(1))
+		c.write("SEND|destination:other|receipt:next", "own body")
+		c.wantNothing()
+		c.want(stompwire.Error, "receipt-id:refused")
+		c.want(stompwire.Receipt, "receipt-id:next")
+		r.subscriber("destination:q").wantMessages(big(0))
+		r.subscriber("destination:other").wantMessages("own body")
+	})
+}
+
+func TestUnreadReceiptsAreBounded(t *testing.T) {
+	frame := wire("SEND|destination:/topic/t|receipt:"+strings.Repeat("r", 5000), "")
+	flood := func(t *testing.T, c *client) (sent int) {
+		for ; c.tryWrite(frame) == nil; sent++ {
+			if sent*len(frame) > 2*maxReplyBytes {
+				t.Fatal("reading never paused")
+			}
+		}
+		return sent
+	}
+	inBubble(t, setup{}, func(t *testing.T, r *rig) {
+		patient := r.connect()
+		for range flood(t, patient) {
+			patient.want(stompwire.Receipt)
+		}
+		quitter := r.connect()
+		flood(t, quitter)
+		r.must(quitter.Close())
+		synctest.Wait()
+		if got := r.listener.Connections(); got != 1 {
+			t.Fatalf("got %d connections after one of two has left", got)
+		}
+	})
+}
