@@ -1,0 +1,104 @@
+package amqp
+
+import (
+	"github.com/ferrymq/ferry/core"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// maxCauseBytes bounds the reason for a rejection, which is stored with the dead letter.
+const maxCauseBytes = 512
+
+func (s *session) onDisposition(f *wire.Frame) error {
+	var d wire.Disposition
+	if err := d.Decode(f); err != nil {
+		return decodeError(err)
+	}
+	// The broker keeps nothing for a sender to settle, and needs no news short of an outcome.
+	if d.Role == wire.Sender || !d.Settled && !isOutcome(&d.State) {
+		return nil
+	}
+	if int32(d.Last-d.First) < 0 {
+		s.end(wire.Errorf(wire.InvalidField, "a disposition's last, %d, comes before its first, %d", d.Last, d.First))
+		return nil
+	}
+	c := s.conn
+	var txn *transaction
+	var unknown *wire.Error
+	if d.State.TxnID != "" {
+		txn, unknown = c.transaction(d.State.TxnID)
+	}
+	c.retired = s.retire(c.retired, &d)
+	if unknown != nil && len(c.retired) > 0 {
+		s.end(unknown)
+	} else {
+		for _, u := range c.retired {
+			s.applyOutcome(u, &d, txn)
+		}
+	}
+	c.retired = emptied(c.retired)
+	return nil
+}
+
+// retire updates the unsettled table, and appends the deliveries to which d gives their outcome.
+func (s *session) retire(into []unsettled, d *wire.Disposition) []unsettled {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	entries := s.unsettled.between(d.First, d.Last)
+	for i := range entries {
+		u := &entries[i]
+		if u.isGap() {
+			continue
+		}
+		if !u.inTransaction {
+			into = append(into, *u)
+		}
+		if d.Settled || d.State.TxnID == "" && !u.inTransaction {
+			s.unsettled.remove(u)
+		} else {
+			u.inTransaction = true
+		}
+	}
+	s.unsettled.compact()
+	return into
+}
+
+func (s *session) applyOutcome(u unsettled, d *wire.Disposition, txn *transaction) {
+	state := d.State
+	if !isOutcome(&state) { // §3.5.3
+		state = u.link.defaultOutcome
+	}
+	settlement := core.Settlement{Tag: u.tag, Outcome: outcomeOf(&state)}
+	if state.Error != nil {
+		settlement.Cause = clip(state.Error.Error(), maxCauseBytes)
+	}
+	if txn != nil { // §4.4.2
+		settlement.Tx, settlement.Forget = txn.tx, d.Settled
+	}
+	u.link.settle(settlement)
+	state.TxnID, state.Error = "", nil
+	switch {
+	case d.Settled || u.link.closed:
+	case txn != nil:
+		txn.held = append(txn.held, heldOutcome{u, state})
+	default: // §2.6.12: the client settles second, once it knows that the outcome has taken effect
+		s.stageDisposition(wire.Sender, u.id, true, state, forEverything)
+	}
+}
+
+// isOutcome reports whether a state says what is to become of a message (§3.4).
+func isOutcome(state *wire.State) bool {
+	return state.Code >= wire.CodeAccepted && state.Code <= wire.CodeModified
+}
+
+func outcomeOf(state *wire.State) core.Outcome {
+	switch {
+	case state.Code == wire.CodeAccepted:
+		return core.Accept
+	case state.Code == wire.CodeRejected || state.UndeliverableHere:
+		return core.Reject
+	case state.DeliveryFailed:
+		return core.Fail
+	default:
+		return core.Release
+	}
+}

@@ -1,0 +1,56 @@
+// Package amqp serves AMQP 1.0 clients. Clauses are those of the OASIS standard.
+//
+// A connection has two halves. The reader, on the handler's goroutine, decodes
+// frames and makes every intake call to the core. What it has to answer it
+// stages as replies, and hands over once for each read. The writer (Fill and
+// Written) sends those replies in order, each when the store has confirmed what
+// it reports, and pulls deliveries from the core for the links that have credit.
+//
+// The halves share what conn.mu guards. The writer holds it throughout, also
+// while it calls the core; the reader never holds it across such a call.
+//
+// The broker's channel and handle numbers mirror the client's.
+package amqp
+
+import (
+	"math"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/protocol/transport"
+)
+
+// Limits of one connection.
+const (
+	maxFrameBytes = 128 << 10
+	maxSessions   = 4096
+	maxLinks      = 65_536
+	maxNameBytes  = 1024 // of a container-id or a link name
+
+	// sessionWindow is announced in both directions. Link credit does the limiting.
+	sessionWindow = math.MaxInt32
+
+	// Reading pauses while the messages that wait for room, or the replies that
+	// the client has yet to read, take more than this.
+	maxParkedBytes = 8 << 20
+	maxReplyBytes  = 1 << 20
+	// parkedGrace is how long pre-settled messages wait for room once their connection has closed.
+	parkedGrace = 10 * time.Second
+
+	// minBeatInterval keeps a tiny idle time-out from making the broker spin.
+	minBeatInterval = 10 * time.Millisecond
+)
+
+type handler struct{ broker *core.Broker }
+
+// NewHandler returns what a listener needs to serve AMQP 1.0 clients from broker.
+func NewHandler(broker *core.Broker) transport.Handler { return handler{broker} }
+
+func (h handler) Serve(socket *transport.Conn) {
+	c := &conn{broker: h.broker, socket: socket, frameLimit: maxFrameBytes}
+	if limit := socket.Settings().MaxFrameBytes; limit > 0 {
+		c.frameLimit = uint32(min(max(limit, minFrameBytes), maxFrameBytes))
+	}
+	socket.SetSource(c)
+	c.end(c.serve())
+}

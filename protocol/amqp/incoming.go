@@ -1,0 +1,290 @@
+package amqp
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/amqpmsg"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// incoming is a link on which the client sends. It belongs to the reader.
+type incoming struct {
+	*link
+	// producer is nil for the anonymous relay and for a coordinator.
+	producer     *core.Producer
+	coordinator  bool
+	presettled   bool // every transfer counts as settled
+	settleSecond bool
+	canReject    bool
+	sizeLimit    int64
+	sizeSetting  string
+
+	credit
+	parked fifo[arrival]
+
+	// While a delivery is unfinished, first has the terms of its frames so far, and partial their payloads.
+	unfinished bool
+	first      arrival
+	partial    []byte
+}
+
+// arrival is one delivery from the client.
+type arrival struct {
+	id                    uint32
+	settled, settleSecond bool
+	// refusal, unless nil, is a fault that was found in its transfer frames.
+	refusal *wire.Error
+	txn     *transaction
+	// Once it is whole: a message, with its address on the relay, or a coordinator's request.
+	message message.Message
+	to      amqpmsg.Address
+	control *wire.Control
+}
+
+const outcomeRejected = "amqp:rejected:list"
+
+// acceptSender opens the link for a client that will send.
+func (l *link) acceptSender(attach, answer *wire.Attach) error {
+	if attach.Target == nil {
+		return wire.Errorf(wire.NotFound, "the link has no target, and the broker keeps none to resume")
+	}
+	c := l.session.conn
+	in := &incoming{link: l, coordinator: attach.Target.Coordinator, presettled: attach.SenderSettleMode == wire.SendSettled,
+		settleSecond: attach.ReceiverSettleMode == wire.SettleSecond,
+		canReject:    attach.Source == nil || len(attach.Source.Outcomes) == 0 || slices.Contains(attach.Source.Outcomes, outcomeRejected),
+		sizeLimit:    c.broker.Limits().MessageBytes, sizeSetting: "limits.messageSize",
+		credit: credit{deliveryCount: attach.InitialDeliveryCount.Or(0)}}
+	if limit := c.socket.Settings().MaxFrameBytes; limit > 0 && limit < in.sizeLimit {
+		in.sizeLimit, in.sizeSetting = limit, "the listener's maxFrameSize"
+	}
+	target := coordinatorTarget()
+	if !in.coordinator {
+		all, _, given, err := l.resolve(&attach.Target.Terminus)
+		if err == nil && len(all) > 0 {
+			in.producer, err = c.core.Producer(all...)
+		}
+		if err != nil {
+			return err
+		}
+		target = &wire.Target{Terminus: given}
+	}
+	l.in, answer.Target, answer.MaxMessageSize = in, target, uint64(in.sizeLimit)
+	return nil
+}
+
+func (s *session) onTransfer(f *wire.Frame) error {
+	var t wire.Transfer
+	if err := t.Decode(f); err != nil {
+		return decodeError(err)
+	}
+	if s.nextIncomingID.Add(1)%(1<<30) == 1<<29 { // long before the window can close
+		s.stageFlow(wire.Flow{})
+	}
+	switch l := s.link(t.Handle); {
+	case l == nil || l.closed:
+	case l.in == nil:
+		l.fail(wire.Errorf(wire.NotAllowed, "a transfer came on a link on which the client is the receiver"))
+	default:
+		return l.in.onTransfer(&t, f.Payload)
+	}
+	return nil
+}
+
+// onTransfer takes in one frame of a delivery (§2.6.14).
+func (in *incoming) onTransfer(t *wire.Transfer, payload []byte) error {
+	if failure := in.follow(t, len(payload)); failure != nil {
+		in.fail(failure)
+		return nil
+	}
+	if !t.Aborted && (t.More || len(in.partial) > 0) {
+		c := in.session.conn
+		if err := c.holdPartial(len(payload)); err != nil {
+			return err
+		}
+		if in.closed { // while that waited
+			c.releasePartial(len(payload))
+			return nil
+		}
+		if in.partial = append(in.partial, payload...); t.More {
+			return nil
+		}
+		payload = in.partial
+	}
+	a := in.first
+	in.dropPartial()
+	// §2.7.5: an aborted delivery is discarded, as is a resumed one that the receiver does not know.
+	if !t.Aborted && a.refusal != errResumed {
+		in.receive(&a, payload)
+	}
+	in.noteDelivery(len(payload))
+	return nil
+}
+
+// errResumed marks an arrival that is to be ignored.
+var errResumed = &wire.Error{Condition: wire.NotFound, Description: "the delivery is not one that can be resumed"}
+
+// follow checks a frame against the link's state, and notes its terms.
+func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
+	a := &in.first
+	switch {
+	case in.unfinished && t.DeliveryID.Or(a.id) != a.id:
+		return wire.Errorf(wire.InvalidField, "delivery %d began before delivery %d had ended", t.DeliveryID.Value, a.id)
+	case in.unfinished:
+	case !t.DeliveryID.Set:
+		return wire.Errorf(wire.InvalidField, "the first transfer of a delivery has no delivery-id")
+	case !in.spend():
+		return wire.Errorf(wire.TransferLimitExceeded, "a transfer came while the link had no credit")
+	default:
+		in.unfinished, a.id = true, t.DeliveryID.Value
+		a.settleSecond = in.settleSecond && t.ReceiverSettleMode.Or(wire.SettleSecond) == wire.SettleSecond // §2.7.5
+	}
+	if size := int64(len(in.partial) + payloadBytes); size > in.sizeLimit && !t.Aborted {
+		atLeast := ""
+		if t.More {
+			atLeast = "at least "
+		}
+		return wire.Errorf(wire.MessageSizeExceeded, "a message of %s%d bytes is over the limit of %d (%s)",
+			atLeast, size, in.sizeLimit, in.sizeSetting)
+	}
+	a.settled = a.settled || t.Settled || in.presettled
+	if t.State.TxnID != "" {
+		a.txn, a.refusal = in.session.conn.transaction(t.State.TxnID)
+	}
+	if format := t.MessageFormat.Value; format != 0 { // §3.2.16
+		a.refusal = wire.Errorf(wire.NotImplemented, "message-format %d is not the standard one, 0", format)
+	}
+	if t.Resume {
+		a.refusal = errResumed
+	}
+	return nil
+}
+
+func (in *incoming) dropPartial() {
+	if len(in.partial) > 0 {
+		in.session.conn.releasePartial(len(in.partial))
+	}
+	in.unfinished, in.first, in.partial = false, arrival{}, nil
+}
+
+// receive decodes a whole delivery, and passes it on unless others wait ahead of it.
+func (in *incoming) receive(a *arrival, payload []byte) {
+	var err error
+	switch {
+	case a.refusal != nil:
+	case in.coordinator:
+		a.control = new(wire.Control)
+		err = a.control.Decode(payload)
+	default:
+		a.message, a.to, err = in.session.conn.decoder.Decode(payload)
+	}
+	if err != nil {
+		a.refusal = decodeError(err)
+	}
+	if in.parked.len() > 0 || !in.submit(a) {
+		in.park(a)
+	}
+}
+
+// submit gives an arrival to the core, and answers it. It reports false if there is no room yet.
+func (in *incoming) submit(a *arrival) bool {
+	state, wait := wire.State{Code: wire.CodeAccepted}, forSends
+	var err error
+	switch {
+	case a.refusal != nil:
+		err = a.refusal
+	case in.coordinator:
+		if state, err = in.control(a.control); a.control.Discharge {
+			wait = forEverything
+		}
+	default:
+		err = in.send(a)
+	}
+	if err != nil && errors.Is(err, core.ErrFull) {
+		return false
+	}
+	if a.txn != nil && !a.txn.discharged { // §4.4.1
+		state.TxnID, wait = a.txn.id, forNothing
+	}
+	if err != nil {
+		in.refuse(a, errorOf(err), state.TxnID)
+	} else if !a.settled && !in.closed {
+		in.session.stageDisposition(wire.Receiver, a.id, !a.settleSecond, state, wait)
+	}
+	return true
+}
+
+func (in *incoming) send(a *arrival) error {
+	var tx *core.Tx
+	if a.txn != nil {
+		if a.txn.discharged { // it was rolled back while the message was parked
+			return nil
+		}
+		tx = a.txn.tx
+	}
+	if in.producer != nil {
+		return in.producer.Send(a.message, tx)
+	}
+	producer, err := in.session.conn.relayTo(a.to)
+	if err != nil {
+		return err
+	}
+	return producer.Send(a.message, tx)
+}
+
+// relayTo returns the producer for a message's own address, which is where its rights are checked.
+func (c *conn) relayTo(to amqpmsg.Address) (*core.Producer, error) {
+	if to.Text == "" {
+		return nil, wire.Errorf(wire.InvalidField, "a message on a link with no target address needs a `to` address")
+	}
+	key := to.Text
+	if to.Bare != message.Queue && !strings.Contains(key, "://") {
+		key = to.Destination().String()
+	}
+	if producer := c.relayed.Get(key); producer != nil {
+		return producer, nil
+	}
+	all, _ := parseAddress(to)
+	producer, err := c.core.Producer(all...)
+	if err == nil {
+		c.relayed.Put(key, producer)
+	}
+	return producer, err
+}
+
+// refuse tells the client that a delivery failed. If no disposition can say so, it closes the link.
+func (in *incoming) refuse(a *arrival, failure *wire.Error, txnID string) {
+	if !a.settled && in.canReject && !in.closed {
+		state := wire.State{Code: wire.CodeRejected, Error: in.session.conn.fit(failure), TxnID: txnID}
+		in.session.stageDisposition(wire.Receiver, a.id, !a.settleSecond, state, forNothing)
+		return
+	}
+	a.txn.doom(failure) // §4.4.4.1
+	if in.closed {
+		in.session.conn.lose(1, failure)
+		return
+	}
+	in.fail(failure)
+}
+
+func (in *incoming) close() {
+	if in.unfinished {
+		in.first.txn.doom(errAbandoned)
+		in.dropPartial()
+	}
+	if in.coordinator {
+		in.rollBackAll()
+	}
+	if in.parked.len() == 0 {
+		in.closeProducer()
+	}
+}
+
+func (in *incoming) closeProducer() {
+	if in.producer != nil {
+		in.producer.Close()
+	}
+}

@@ -1,0 +1,202 @@
+package amqp
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/core/policy"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// smallQueues hold two messages of 40,000 bytes, and not a third.
+func smallQueues(s *setup) {
+	s.policy.QueueCursor, s.policy.MemoryLimitBytes = policy.VMCursor, 100_000
+}
+
+func bulky(labels string) (messages [][]byte) {
+	for _, label := range strings.Fields(labels) {
+		messages = append(messages, padded(label, 40_000))
+	}
+	return messages
+}
+
+// consume accepts messages one at a time, and returns their bodies.
+func (r *rig) consume(address string) string {
+	p := r.connect().attach(receiverFrom(0, address))
+	var bodies []string
+	for id := uint32(0); len(p.grant(0, 1).heard()) > 0; id++ {
+		bodies = append(bodies, strings.TrimSpace(p.last().Body.Data()))
+		p.settle(id, id, accepted)
+	}
+	p.close()
+	return strings.Join(bodies, " ")
+}
+
+func TestProducerFeelsALimitAsCredit(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "q"))
+		var sent []string
+		for p.credit(0) > 0 && len(sent) < 1000 {
+			sent = append(sent, fmt.Sprint(len(sent)))
+			p.send(0, padded(sent[len(sent)-1], 1000))
+		}
+		if len(sent) < 50 || len(sent) > 100+firstCredit {
+			r.t.Errorf("the credit ran out after %d messages", len(sent))
+		}
+		equal(r.t, "consumed", r.consume("q"), strings.Join(sent, " "))
+		if p.credit(0) == 0 {
+			r.t.Error("the credit did not come back")
+		}
+	})
+}
+
+func TestBlockedLinkHoldsUpNeitherOtherLinksNorAcks(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "full"), senderTo(1, "other"), receiverFrom(2, "full"))
+		p.send(0, bulky("a b c d")...)
+		p.heard()
+		p.send(1, text("free"))
+		p.want("accepted 4")
+		for id := range uint32(2) {
+			p.grant(2, 1).want(fmt.Sprintf("transfer 2 #%d *", id))
+			p.settle(id, id, accepted)
+			p.want(fmt.Sprint("accepted ", id+2))
+		}
+		equal(r.t, "left", r.consume("full"), "c d")
+	})
+}
+
+func TestTransferBeyondWithheldCreditDetachesTheLink(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "q"))
+		p.send(0, bulky("a b c")...)
+		for p.credit(0) > 0 {
+			p.send(0, text("parked"))
+		}
+		p.heard()
+		p.send(0, text("one too many"))
+		p.want("detach 0 closed amqp:link:transfer-limit-exceeded: *")
+		equal(r.t, "those that were accepted", r.consume("q"), "a b")
+	})
+}
+
+func TestReadingPausesAtTheBoundOnParkedBytes(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "q"))
+		sent := make(chan struct{}, 100)
+		go func() {
+			for i := range 12 {
+				p.send(0, padded(fmt.Sprint(i), 1<<20))
+				sent <- struct{}{}
+			}
+		}()
+		synctest.Wait()
+		equal(r.t, "messages read", len(sent), 1+maxParkedBytes>>20)
+		equal(r.t, "consumed", r.consume("q"), "0 1 2 3 4 5 6 7 8 9 10 11")
+	})
+}
+
+func TestSendFailIfNoSpaceRejects(t *testing.T) {
+	scenario(t, func(s *setup) {
+		smallQueues(s)
+		s.settings.Limits.WhenFull = policy.WhenFull{Fail: true, After: 5 * time.Second}
+	}, func(r *rig) {
+		r.put("q", bulky("a b")...)
+		p := r.connect().attach(senderTo(0, "q"))
+		if p.credit(0) == 0 {
+			r.t.Fatal("a producer that is to be refused has no credit to try")
+		}
+		p.send(0, bulky("c")...)
+		time.Sleep(4 * time.Second)
+		p.want()
+		time.Sleep(2 * time.Second)
+		p.want("rejected 0 amqp:resource-limit-exceeded: *")
+	})
+}
+
+func TestParkedPresettledMessagesOutliveTheirLinkAndBrieflyTheirConnection(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "q"), senderTo(1, "q"), senderTo(2, "q"))
+		p.sendAs(wire.Transfer{Settled: true}, bulky("a b c d")...)
+		p.detach(0, true)
+		time.Sleep(time.Hour)
+		equal(r.t, "after a detach", r.consume("q"), "a b c d")
+
+		p.sendAs(wire.Transfer{Handle: 1, Settled: true}, bulky("e f g")...)
+		p.write(new(wire.Close).Append(nil))
+		p.want()
+		equal(r.t, "after a close", r.consume("q"), "e f g")
+		p.want("close", "hang-up")
+
+		p = r.connect().attach(senderTo(0, "q"))
+		p.sendAs(wire.Transfer{Settled: true}, bulky("h i j")...)
+		p.write(new(wire.Close).Append(nil))
+		time.Sleep(parkedGrace + time.Second)
+		p.want("close amqp:resource-limit-exceeded: 1 pre-settled *", "hang-up")
+		if log := r.log.String(); !strings.Contains(log, "pre-settled AMQP messages were dropped") {
+			r.t.Errorf("the log does not say so:\n%s", log)
+		}
+	})
+}
+
+func TestCommitWaitsForItsParkedSends(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
+		p.declare(0, "1")
+		p.sendAs(wire.Transfer{Handle: 1, Settled: true}, bulky("a b c")...)
+		p.sendIn("1", 1, text("d"))
+		p.discharge(0, "1", false)
+		p.want()
+		equal(r.t, "consumed", r.consume("q"), "a b c d")
+		p.want("accepted 4 txn 1", "accepted 5")
+	})
+}
+
+func TestClientThatReadsNoRepliesIsNotReadEither(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		socket := r.pipe()
+		data := new(wire.Begin).Append(new(wire.Open).Append([]byte(wire.ProtocolHeader)), 0)
+		for range 50_000 {
+			data = (&wire.Flow{Echo: true}).Append(data, 0)
+		}
+		written := make(chan error, 1)
+		go func() {
+			_, err := socket.Write(data)
+			written <- err
+		}()
+		synctest.Wait()
+		equal(r.t, "writes finished", len(written), 0)
+		go func() { _, _ = io.Copy(io.Discard, socket) }()
+		r.check(<-written)
+	})
+}
+
+func TestUnfinishedDeliveriesAreBoundedTogether(t *testing.T) {
+	scenario(t, func(s *setup) { s.settings.Limits.MessageBytes = 1 << 20 }, func(r *rig) {
+		p := r.connect()
+		for handle := range uint32(9) {
+			p.attach(senderTo(handle, "q")).sendAs(wire.Transfer{Handle: handle, More: true}, make([]byte, 1<<20))
+		}
+		p.want("close amqp:resource-limit-exceeded: * unfinished deliveries are over the limit of 8388608 bytes", "hang-up")
+	})
+}
+
+func TestLinksAreBounded(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		socket := r.pipe()
+		data := new(wire.Begin).Append(new(wire.Begin).Append(new(wire.Open).Append([]byte(wire.ProtocolHeader)), 0), 1)
+		for handle := range uint32(maxLinks) {
+			data = senderTo(handle, "").Append(data, 0)
+		}
+		go func() { _, _ = socket.Write(senderTo(0, "").Append(data, 1)) }()
+		answer, err := io.ReadAll(socket)
+		r.check(err)
+		if !strings.HasSuffix(string(answer), "a connection may have at most 65536 links") {
+			r.t.Errorf("the broker ended with %q", answer[len(answer)-80:])
+		}
+	})
+}

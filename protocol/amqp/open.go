@@ -1,0 +1,102 @@
+package amqp
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// Capabilities of a connection.
+const (
+	capabilityRelay      = "ANONYMOUS-RELAY"
+	capabilityDelay      = "DELAYED_DELIVERY"
+	capabilitySharedSubs = "SHARED-SUBS"
+	capabilitySole       = "sole-connection-for-container"
+)
+
+const propertyAsyncSend = "useAsyncSend"
+
+// maxSentFrameBytes keeps the frames for a client with no limit from holding up its other sessions.
+const maxSentFrameBytes = 1 << 20
+
+func (c *conn) onOpen(f *wire.Frame) error {
+	var open wire.Open
+	if err := open.Decode(f); err != nil {
+		return decodeError(err)
+	}
+	c.peerFrameLimit = int(min(open.MaxFrameSize.Or(math.MaxUint32), maxSentFrameBytes))
+	c.channelMax = min(open.ChannelMax.Or(math.MaxUint16), maxSessions-1)
+	if c.peerFrameLimit < minFrameBytes { // §2.7.1
+		return wire.Errorf(wire.InvalidField, "a max-frame-size of %d is below the minimum of %d", c.peerFrameLimit, minFrameBytes)
+	}
+	if err := c.connect(&open); err != nil {
+		return err
+	}
+	c.phase, c.sessions = opened, make(map[uint16]*session)
+	c.socket.LoggedIn()
+	c.sendOpen(false)
+	c.flush() // so that no empty frame comes first
+	c.socket.ExpectBeats(c.socket.Settings().IdleTimeout)
+	if open.IdleTimeout > 0 { // §2.4.5
+		c.socket.SendBeats(max(time.Duration(open.IdleTimeout)*time.Millisecond/2, minBeatInterval), []byte(wire.EmptyFrame))
+	}
+	return nil
+}
+
+func (c *conn) connect(open *wire.Open) (err error) {
+	if len(open.ContainerID) > maxNameBytes {
+		return wire.Errorf(wire.InvalidField, "a container-id of %d bytes is over the limit of %d", len(open.ContainerID), maxNameBytes)
+	}
+	settings := c.socket.Settings()
+	info := core.ClientInfo{
+		Protocol: "amqp", Listener: c.socket.Listener(), Remote: c.socket.Remote(), Identity: c.identity,
+		ClientID: strings.Clone(open.ContainerID), Sole: slices.Contains(open.Desired, capabilitySole),
+		Steal: settings.LinkStealing, AsyncSend: settings.AsyncSend,
+	}
+	if choice := open.Properties.Get(propertyAsyncSend); !choice.IsNull() {
+		if info.AsyncSend, err = strconv.ParseBool(choice.String()); err != nil {
+			return wire.Errorf(wire.InvalidField, "the property %s must be true or false", propertyAsyncSend)
+		}
+	}
+	connected, err := c.broker.Connect(info, c.socket)
+	if errors.Is(err, core.ErrInUse) { // Qpid JMS knows a client id in use by exactly this
+		return &wire.Error{Condition: wire.InvalidField, Description: err.Error(),
+			Info: wire.Map(wire.Symbol("invalid-field"), wire.Symbol("container-id"))}
+	}
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.core = connected
+	c.mu.Unlock()
+	return nil
+}
+
+// sendOpen answers the client's open. If that failed, it says that a close follows.
+func (c *conn) sendOpen(failed bool) {
+	properties := []wire.Value{
+		wire.Symbol("product"), wire.String("ferry"),
+		wire.Symbol("queue-prefix"), wire.String("queue://"),
+		wire.Symbol("topic-prefix"), wire.String("topic://"),
+	}
+	if failed {
+		properties = append(properties, wire.Symbol("amqp:connection-establishment-failed"), wire.Bool(true))
+	}
+	open := wire.Open{
+		ContainerID:  "ferry",
+		MaxFrameSize: wire.Some(c.frameLimit),
+		ChannelMax:   wire.Some[uint16](maxSessions - 1),
+		Offered:      []string{capabilityRelay, capabilityDelay, capabilitySharedSubs, capabilitySole},
+		Properties:   wire.Map(properties...),
+	}
+	if limit := c.socket.Settings().IdleTimeout; limit > 0 { // §2.4.5: announce half of the real limit
+		open.IdleTimeout = uint32(min(max(limit.Milliseconds()/2, 1), math.MaxUint32))
+	}
+	c.stageFrame(open.Append(nil), forNothing, nil)
+}

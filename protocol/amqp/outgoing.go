@@ -1,0 +1,104 @@
+package amqp
+
+import (
+	"errors"
+
+	"github.com/ferrymq/ferry/core"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// outgoing is a link on which the client receives. This file has the reader's part, and sender.go the writer's.
+type outgoing struct {
+	*link
+	consumer       *core.Consumer
+	presettled     bool
+	sizeLimit      uint64 // the client's; 0 is none
+	defaultOutcome wire.State
+	durableName    string // empty unless the subscription is durable
+	global         bool
+
+	// The rest is guarded by conn.mu.
+	started, stopped bool // its attach is written; nothing more may be
+	scheduled        bool // is in its session's turns
+	exhausted        bool // a browser has seen all
+	dropped          bool // is gone from its session's unsettled table
+	unsettledCount   int
+
+	// Delivery counts (§2.6.7): of what has come from the core, and of what has begun to go to the client.
+	taken, sent uint32
+	// The client's last word: when it had seen that count, it gave that credit.
+	seen, granted uint32
+	regrant       bool // the core has yet to hear it
+	drain, echo   bool // and the client is yet to be answered
+}
+
+// onFlow leaves a flow for the writer, which alone knows how much is in flight.
+func (o *outgoing) onFlow(flow *wire.Flow) {
+	if !flow.Properties.Get("txn-id").IsNull() { // §4.4.3
+		o.fail(wire.Errorf(wire.NotImplemented, "ferry has no transactional acquisition"))
+		return
+	}
+	c := o.session.conn
+	c.wakeDue = true
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if o.started && !o.regrant {
+		c.flowed = append(c.flowed, o)
+	}
+	o.regrant, o.echo = true, o.echo || flow.Echo
+	if flow.LinkCredit.Set {
+		o.seen, o.granted, o.drain = flow.DeliveryCount.Or(0), flow.LinkCredit.Value, flow.Drain
+	}
+}
+
+func (o *outgoing) settle(settlement core.Settlement) {
+	if o.closed {
+		return
+	}
+	if err := o.consumer.Settle(settlement); err != nil {
+		o.fail(errorOf(err))
+	}
+}
+
+// stop ends the link's sending. What the writer has taken and not sent goes back, as never delivered.
+func (o *outgoing) stop() {
+	s := o.session
+	c := s.conn
+	c.mu.Lock()
+	o.stopped = true
+	delete(c.consumers, o.consumer)
+	s.unsettled.dropLink(o)
+	if o.scheduled {
+		remove(&s.turns, o)
+	}
+	unsent := s.abandonLocked(o)
+	c.wakeDue = c.wakeDue || s.busy
+	c.mu.Unlock()
+	for _, tag := range unsent {
+		_ = o.consumer.Settle(core.Settlement{Tag: tag, Outcome: core.Release}) // fails only for a tag that was never taken
+	}
+}
+
+// unsubscribe deletes the durable subscription of a link that has closed, if it has one.
+func (o *outgoing) unsubscribe() *wire.Error {
+	if o.durableName == "" {
+		return nil
+	}
+	if err := o.session.conn.core.Unsubscribe(o.durableName, o.global); err != nil && !errors.Is(err, core.ErrNotFound) {
+		return errorOf(err)
+	}
+	return nil
+}
+
+// detachFailed closes the links that the writer could not go on with.
+func (c *conn) detachFailed() {
+	c.mu.Lock()
+	failed := c.failed
+	c.failed = nil
+	c.mu.Unlock()
+	for _, f := range failed {
+		if !f.link.closed {
+			f.link.fail(f.cause)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package amqp
+
+import (
+	"testing"
+
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+func acceptedIn(txn string) wire.State { return wire.State{Code: wire.CodeAccepted, TxnID: txn} }
+
+func TestCommitIsConfirmedAfterTheSyncEvenWithAsyncSend(t *testing.T) {
+	scenario(t, func(s *setup) { s.listener.AsyncSend = true }, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
+		p.declare(0, "1")
+		p.sendIn("1", 1, durable("a"), durable("b"))
+		p.want("accepted 1 to 2 txn 1")
+		r.wantHeld("q")
+		r.store.hold()
+		p.discharge(0, "1", false)
+		p.want()
+		r.store.release()
+		p.want("accepted 3")
+		r.wantHeld("q", "a", "b")
+		p.discharge(0, "1", false)
+		p.want("rejected 4 amqp:transaction:unknown-id: *")
+	})
+}
+
+func TestOpenTransactionIsRolledBack(t *testing.T) {
+	for _, end := range []func(*peer){
+		func(p *peer) { p.discharge(0, "1", true) },
+		func(p *peer) { p.say(&wire.Detach{Closed: true}) },
+		func(p *peer) { _ = p.socket.Close() },
+	} {
+		scenario(t, nil, func(r *rig) {
+			r.put("in", durable("m"))
+			p := r.connect().attach(coordinatorOn(0), senderTo(1, "out"), receiverFrom(2, "in")).grant(2, 1)
+			p.want("transfer 2 #0 m")
+			p.declare(0, "1")
+			p.sendIn("1", 1, durable("result"))
+			p.settle(0, 0, acceptedIn("1"))
+			end(p)
+			r.wantHeld("out")
+			r.wantHeld("in", "m count 1")
+		})
+	}
+}
+
+func TestFailedPresettledSendForbidsTheCommit(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
+		p.declare(0, "1")
+		p.sendAs(wire.Transfer{Handle: 1, Settled: true, State: wire.State{TxnID: "1"}}, text("good"), []byte{0xff})
+		p.discharge(0, "1", false)
+		p.want("detach 1 closed amqp:decode-error: *", "rejected 3 amqp:transaction:rollback: *not a format code")
+		r.wantHeld("q")
+	})
+}
+
+func TestOutcomeSettledLaterInItsTransactionReturnsOnRollback(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		r.put("q", text("m"))
+		p := r.connect().attach(coordinatorOn(0), receiverFrom(1, "q")).grant(1, 1)
+		p.want("transfer 1 #0 m")
+		p.declare(0, "1")
+		p.say(&wire.Disposition{Role: wire.Receiver, State: acceptedIn("1")})
+		p.settle(0, 0, wire.State{})
+		r.wantHeld("q")
+		p.discharge(0, "1", true)
+		p.want("accepted 1")
+		r.wantHeld("q", "m count 1")
+	})
+}
+
+func TestWhatTheCoordinatorDoesNotOfferIsNamed(t *testing.T) {
+	scenario(t, func(s *setup) { s.settings.Limits.TransactionsPerSession = 1 }, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0), receiverFrom(1, "q"))
+		p.send(0, (&wire.Control{GlobalID: wire.String("xid")}).Append(nil), text("hello"))
+		p.want("rejected 0 amqp:not-implemented: *XA*", "rejected 1 amqp:decode-error: *")
+		p.declare(0, "1")
+		p.send(0, new(wire.Control).Append(nil))
+		p.want("rejected 3 amqp:resource-limit-exceeded: *")
+		acquire := p.linkFlow(1, 1)
+		acquire.Properties = wire.Map(wire.Symbol("txn-id"), wire.Text(wire.TypeBinary, "1"))
+		p.say(acquire)
+		p.want("detach 1 closed amqp:not-implemented: *transactional acquisition")
+
+		plain := coordinatorOn(2)
+		plain.Source.Outcomes = []string{"amqp:accepted:list"}
+		p.attach(plain).discharge(2, "none", false)
+		p.want("detach 2 closed amqp:transaction:unknown-id: *")
+	})
+}

@@ -1,0 +1,80 @@
+package amqp
+
+import (
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/protocol/internal/amqpmsg"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+	"github.com/ferrymq/ferry/protocol/transport"
+)
+
+// writer is the part of a conn that conn.mu guards.
+type writer struct {
+	replies      fifo[reply]
+	replyBytes   int
+	readerWaits  bool // for replyBytes to fall
+	stopped      bool // the connection is ending, so only replies are sent
+	allConfirmed bool // the core's session has closed
+
+	consumers map[*core.Consumer]*outgoing // of the links that have started
+	ready     []*core.Consumer             // scratch
+	flowed    []*outgoing                  // have a flow to apply
+	busy      fifo[*session]               // have something to send
+	failed    []linkFailure                // are for the reader to detach
+	marks     []mark                       // of the write in progress
+	encoder   amqpmsg.Encoder
+}
+
+type linkFailure struct {
+	link  *outgoing
+	cause *wire.Error
+}
+
+// mark is where a pre-settled delivery ends in the output.
+type mark struct {
+	link *outgoing
+	tag  core.Tag
+	end  int
+}
+
+// Fill gives the transport the replies that are due, then deliveries. Sessions take turns, as do the links of each.
+func (c *conn) Fill(out *transport.Output) (more bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if more = c.writeRepliesLocked(out); c.stopped || len(c.consumers) == 0 {
+		c.flowed = emptied(c.flowed)
+		return more
+	}
+	for _, o := range c.flowed {
+		o.applyFlowLocked(out)
+	}
+	c.flowed = emptied(c.flowed)
+	c.ready = c.core.Ready(c.ready)
+	for _, consumer := range c.ready {
+		if o := c.consumers[consumer]; o != nil {
+			o.scheduleLocked()
+		}
+	}
+	c.ready = emptied(c.ready)
+	for out.Room() > 0 && c.busy.len() > 0 {
+		s := c.busy.pop()
+		s.sendLocked(out)
+		s.busy = false
+		s.scheduleLocked()
+	}
+	return more || c.busy.len() > 0
+}
+
+// Written consumes the pre-settled deliveries that lie within the first n bytes of the last Fill.
+func (c *conn) Written(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, m := range c.marks {
+		if m.end > n {
+			break
+		}
+		if next := c.marks[i+1:]; len(next) == 0 || next[0].link != m.link || next[0].end > n {
+			m.link.consumer.Written(m.tag)
+		}
+	}
+	c.marks = emptied(c.marks)
+}
