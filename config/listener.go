@@ -146,7 +146,7 @@ func (b *builder) listenerTLS(l *Listener, source listenerSource) {
 		return
 	}
 	if l.TLS.IsZero() {
-		b.errorf(source.uriPath, "a %s listener needs a certificate and its key; give them under tls, or in activemq.xml as sslContext", l.Scheme)
+		b.errorf(source.uriPath, "the scheme %s needs a certificate and its key; give them under tls, or in activemq.xml as sslContext", l.Scheme)
 		return
 	}
 	b.checkTLS(path, l.TLS, true)

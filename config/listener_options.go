@@ -73,10 +73,10 @@ func (b *builder) listenerOptions(l *Listener, query string, secure bool) {
 		}
 	}
 	if l.Options.NeedClientAuth && !secure {
-		options.errorf("needClientAuth", "a %s listener is not encrypted, so it cannot ask for certificates; use a +ssl scheme or wss", l.Scheme)
+		options.errorf("needClientAuth", "the scheme %s is not encrypted, so it cannot ask for certificates; use a +ssl scheme or wss", l.Scheme)
 		delete(options.origins, "needClientAuth")
 	}
-	options.warnOfUnused("", l.Options, facts, "on a "+l.Scheme+" listener")
+	options.warnOfUnused("", l.Options, facts, "with the scheme "+l.Scheme)
 	if l.STOMP && l.AMQP && len(l.Options.Auto) > 0 {
 		l.STOMP, l.AMQP = slices.Contains(l.Options.Auto, "stomp"), slices.Contains(l.Options.Auto, "amqp")
 		if !l.STOMP && !l.AMQP {

@@ -41,7 +41,7 @@ func (b *builder) buildAuth() {
 	}
 
 	switch listener, exposed := b.Exposed(b.Listeners); {
-	case !exposed || b.failed["users"] || b.failed[""]:
+	case !exposed || b.failed["users"]:
 	case k.AllowAnonymous:
 		b.notes.Addf(Warning, listener.At, "%s is open to the network and there are no users: anyone who can reach it can send and receive",
 			listener.Address)
