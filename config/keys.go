@@ -94,7 +94,7 @@ type Store struct {
 	TablePrefix        string        `key:"tablePrefix" for:"jdbc,jdbc-journal" doc:"Goes before the name of every table."`
 	CreateTables       bool          `key:"createTablesOnStartup" for:"jdbc,jdbc-journal" doc:"Make missing tables. Without it, create them from the output of ferry store schema."`
 	PoolSize           int           `key:"poolSize" min:"1" for:"jdbc,jdbc-journal" unset:"8" doc:"The most connections to the database."`
-	PreparedStatements bool          `key:"preparedStatements" for:"jdbc,jdbc-journal" doc:"Keep statements prepared. Turn it off behind a pooler that cannot."`
+	PreparedStatements bool          `key:"preparedStatements" for:"jdbc,jdbc-journal" doc:"Keep statements prepared. Without it, none stays on the server between uses."`
 	Lease              time.Duration `key:"lease" min:"1" for:"jdbc" unset:"7s" doc:"How long a standby waits for a silent master."`
 	LockPoll           time.Duration `key:"lockPoll" min:"0.01" for:"jdbc" unset:"250ms" doc:"How often a standby looks at the lease."`
 }

@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 		newConvertCommand(),
 		newImportCommand(),
 		newPasswdCommand(),
+		newServeCommand(),
 		newStoreCommand(),
 		newVersionCommand(),
 	)

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/config"
+	"github.com/ferrymq/ferry/core/auth"
+	"github.com/ferrymq/ferry/protocol/admin"
+	"github.com/ferrymq/ferry/protocol/amqp"
+	"github.com/ferrymq/ferry/protocol/stomp"
+	"github.com/ferrymq/ferry/protocol/transport"
+)
+
+// takeoverPatience is how long a new master waits for the old one's ports,
+// which a dying process may release a moment after its lock.
+const takeoverPatience = 3 * time.Second
+
+// whenFree calls bind once or, after a takeover, until the port is free.
+func (s *server) whenFree(ctx context.Context, bind func() error) error {
+	for deadline := time.Now().Add(takeoverPatience); ; time.Sleep(20 * time.Millisecond) {
+		if err := bind(); !s.wasStandby || !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (s *server) listenHTTP(ctx context.Context, notReady string) error {
+	if err := s.whenFree(ctx, func() error { return s.bindHTTP(notReady) }); err != nil {
+		return fmt.Errorf("%w; choose another address with --http, or off", err)
+	}
+	return nil
+}
+
+// bindHTTP serves the HTTP port, unless it is off, as not ready. It may be repeated.
+func (s *server) bindHTTP(notReady string) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	settings := s.started.HTTP
+	if settings.Address == "" {
+		return nil
+	}
+	if s.http == nil {
+		options := admin.Options{
+			Version: buildVersion(), Store: s.started.Store.Kind, Pprof: settings.Profiles,
+			Access: httpAccess(s.current.HTTP, s.authority), Log: s.log,
+		}
+		if s.started.File != "" {
+			options.Reload = s.reload
+		}
+		if !settings.TLS.IsZero() {
+			options.TLS = &tls.Config{GetCertificate: freshCertificate(settings.TLS, s.log)}
+		}
+		if s.http, err = admin.Listen(settings.Address, options); err != nil {
+			return err
+		}
+	}
+	s.http.SetNotReady(notReady)
+	return nil
+}
+
+func httpAccess(settings config.HTTP, users *auth.Authority) admin.Access {
+	return admin.Access{
+		Users: users, AdminGroups: settings.AdminGroups, ReadOnlyGroups: settings.ReadOnlyGroups,
+		RequireLogin: settings.RequireLogin, ProtectMetrics: settings.ProtectMetrics, Hosts: settings.Hosts,
+	}
+}
+
+// freshCertificate reads the files again for a handshake once what it has is a
+// few seconds old, so that a renewed certificate needs no restart.
+func freshCertificate(files config.TLS, log zerolog.Logger) func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	const maxAge = 5 * time.Second
+	var mu sync.Mutex
+	var certificate *tls.Certificate
+	var read time.Time
+	return func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(read) < maxAge {
+			return certificate, nil
+		}
+		read = time.Now()
+		if fresh, err := files.Certificate(); err == nil {
+			certificate = fresh
+		} else {
+			log.Error().Err(err).Msg("the HTTP port's certificate does not load; any earlier one stays in use")
+		}
+		return certificate, nil
+	}
+}
+
+// listen opens all the listeners or none, makes the broker ready, and returns the addresses.
+func (s *server) listen(ctx context.Context) ([]admin.Listener, error) {
+	stompHandler, amqpHandler := stomp.NewHandler(s.broker), amqp.NewHandler(s.broker)
+	for _, l := range s.started.Listeners {
+		options := listenerOptions(l, s.log)
+		if l.STOMP {
+			options.STOMP = stompHandler
+		}
+		if l.AMQP {
+			options.AMQP = amqpHandler
+		}
+		listener, err := transport.New(options)
+		if err != nil {
+			return nil, err
+		}
+		s.listeners = append(s.listeners, listener)
+	}
+
+	ports := make([]net.Listener, len(s.listeners))
+	addresses := make([]admin.Listener, len(s.listeners))
+	for i, l := range s.started.Listeners {
+		if err := s.whenFree(ctx, func() (err error) { ports[i], err = transport.Bind(l.Address); return err }); err != nil {
+			for _, port := range ports[:i] {
+				_ = port.Close() // err is the one to report
+			}
+			return nil, fmt.Errorf("listener %s: %w; choose another address%s", l.Name, err,
+				onlyIf(protocolOf(l) != "auto", " with --"+protocolOf(l)+", or off"))
+		}
+		host, _, _ := net.SplitHostPort(l.Address)
+		_, port, _ := net.SplitHostPort(ports[i].Addr().String())
+		addresses[i] = admin.Listener{Protocol: protocolOf(l), Address: net.JoinHostPort(host, port), TLS: !l.TLS.IsZero(), WebSocket: l.WebSocket}
+	}
+	if s.http != nil {
+		s.http.SetListeners(addresses)
+		s.http.SetBroker(s.broker)
+	}
+	for i, listener := range s.listeners {
+		listener.Serve(ports[i])
+	}
+	return addresses, nil
+}
+
+func protocolOf(l config.Listener) string {
+	switch {
+	case !l.AMQP:
+		return "stomp"
+	case !l.STOMP:
+		return "amqp"
+	default:
+		return "auto"
+	}
+}
+
+// listenerOptions returns a listener's options, but for its handlers.
+func listenerOptions(l config.Listener, log zerolog.Logger) transport.Options {
+	o := l.Options
+	options := transport.Options{
+		Name: l.Name, MaxConnections: o.MaxConnections, Log: log,
+		Settings: transport.Settings{
+			MaxFrameBytes: int64(o.MaxFrameSize), ConnectTimeout: o.ConnectTimeout, HeartBeatGrace: o.HeartBeatGrace,
+			DefaultHeartBeat: transport.HeartBeat{Send: o.DefaultHeartBeat[0], Receive: o.DefaultHeartBeat[1]},
+			AsyncSend:        o.AsyncSend, LinkStealing: o.LinkStealing, TextContentTypes: o.TextContentTypes,
+		},
+	}
+	if o.IdleTimeout != nil {
+		options.Settings.IdleTimeout = cmp.Or(*o.IdleTimeout, -1)
+	}
+	if l.WebSocket {
+		options.WebSocket = &transport.WebSocket{AllowedOrigins: o.AllowedOrigins}
+	}
+	if l.TLS.IsZero() {
+		return options
+	}
+	options.TLS = &transport.TLS{
+		Keys:       transport.KeySource{Files: l.TLS.Files(), Load: func() (transport.Keys, error) { return loadKeys(l.TLS) }},
+		MinVersion: o.MinVersion, MaxVersion: o.MaxVersion, CipherSuites: o.CipherSuites,
+	}
+	if o.NeedClientAuth {
+		options.TLS.ClientAuth = transport.NeedClientAuth
+	} else if o.WantClientAuth {
+		options.TLS.ClientAuth = transport.WantClientAuth
+	}
+	return options
+}
+
+func loadKeys(files config.TLS) (transport.Keys, error) {
+	certificate, err := files.Certificate()
+	if err != nil {
+		return transport.Keys{}, err
+	}
+	authorities, err := files.Authorities()
+	return transport.Keys{Certificate: *certificate, ClientCAs: authorities}, err
+}
