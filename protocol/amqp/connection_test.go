@@ -211,7 +211,7 @@ func TestWithNoIdleTimeoutASilentClientStays(t *testing.T) {
 	scenario(t, nil, func(r *rig) {
 		p := r.connect()
 		equal(r.t, "the time-out announced", p.opened.IdleTimeout, 0)
-		time.Sleep(time.Hour)
+		time.Sleep(5 * time.Minute)
 		p.close()
 	})
 }

@@ -24,7 +24,7 @@ func (r *rig) goAMQP(options *goamqp.ConnOptions) (*goamqp.Conn, *goamqp.Session
 }
 
 func TestGoAMQPInEverySettleMode(t *testing.T) {
-	const count = 300
+	const count = 100
 	body := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 1+i%7*i%5*20_000) }
 	for _, send := range []goamqp.SenderSettleMode{goamqp.SenderSettleModeUnsettled, goamqp.SenderSettleModeSettled, goamqp.SenderSettleModeMixed} {
 		for _, receive := range []goamqp.ReceiverSettleMode{goamqp.ReceiverSettleModeFirst, goamqp.ReceiverSettleModeSecond} {

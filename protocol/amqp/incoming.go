@@ -86,6 +86,7 @@ func (s *session) onTransfer(f *wire.Frame) error {
 	}
 	switch l := s.link(t.Handle); {
 	case l == nil || l.closed:
+		s.conn.transactions[t.State.TxnID].doom(errAbandoned)
 	case l.in == nil:
 		l.fail(wire.Errorf(wire.NotAllowed, "a transfer came on a link on which the client is the receiver"))
 	default:
@@ -97,6 +98,8 @@ func (s *session) onTransfer(f *wire.Frame) error {
 // onTransfer takes in one frame of a delivery (§2.6.14).
 func (in *incoming) onTransfer(t *wire.Transfer, payload []byte) error {
 	if failure := in.follow(t, len(payload)); failure != nil {
+		in.first.txn.doom(failure)
+		in.session.conn.transactions[t.State.TxnID].doom(failure)
 		in.fail(failure)
 		return nil
 	}
@@ -142,6 +145,9 @@ func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
 		in.unfinished, a.id = true, t.DeliveryID.Value
 		a.settleSecond = in.settleSecond && t.ReceiverSettleMode.Or(wire.SettleSecond) == wire.SettleSecond // §2.7.5
 	}
+	if t.State.TxnID != "" {
+		a.txn, a.refusal = in.session.conn.transaction(t.State.TxnID)
+	}
 	if size := int64(len(in.partial) + payloadBytes); size > in.sizeLimit && !t.Aborted {
 		atLeast := ""
 		if t.More {
@@ -151,9 +157,6 @@ func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
 			atLeast, size, in.sizeLimit, in.sizeSetting)
 	}
 	a.settled = a.settled || t.Settled || in.presettled
-	if t.State.TxnID != "" {
-		a.txn, a.refusal = in.session.conn.transaction(t.State.TxnID)
-	}
 	if format := t.MessageFormat.Value; format != 0 { // §3.2.16
 		a.refusal = wire.Errorf(wire.NotImplemented, "message-format %d is not the standard one, 0", format)
 	}
@@ -257,12 +260,12 @@ func (c *conn) relayTo(to amqpmsg.Address) (*core.Producer, error) {
 
 // refuse tells the client that a delivery failed. If no disposition can say so, it closes the link.
 func (in *incoming) refuse(a *arrival, failure *wire.Error, txnID string) {
+	a.txn.doom(failure)
 	if !a.settled && in.canReject && !in.closed {
 		state := wire.State{Code: wire.CodeRejected, Error: in.session.conn.fit(failure), TxnID: txnID}
 		in.session.stageDisposition(wire.Receiver, a.id, !a.settleSecond, state, forNothing)
 		return
 	}
-	a.txn.doom(failure) // §4.4.4.1
 	if in.closed {
 		in.session.conn.lose(1, failure)
 		return

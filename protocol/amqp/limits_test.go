@@ -123,7 +123,7 @@ func TestParkedPresettledMessagesOutliveTheirLinkAndBrieflyTheirConnection(t *te
 		p := r.connect().attach(senderTo(0, "q"), senderTo(1, "q"), senderTo(2, "q"))
 		p.sendAs(wire.Transfer{Settled: true}, bulky("a b c d")...)
 		p.detach(0, true)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * parkedGrace)
 		equal(r.t, "after a detach", r.consume("q"), "a b c d")
 
 		p.sendAs(wire.Transfer{Handle: 1, Settled: true}, bulky("e f g")...)

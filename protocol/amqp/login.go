@@ -28,7 +28,8 @@ func (c *conn) onProtocolHeader(header string) error {
 		return nil
 	case header == wire.SASLHeader:
 		offer := wire.SASL{Code: wire.CodeSASLMechanisms, Mechanisms: c.mechanisms()}
-		c.stageFrame(offer.Append([]byte(wire.SASLHeader)), forNothing, nil)
+		c.stageFrame([]byte(wire.SASLHeader), forNothing, nil)
+		c.stageFrame(offer.Append(nil), forNothing, nil)
 		c.phase = awaitSASLInit
 		return nil
 	case header != wire.ProtocolHeader:

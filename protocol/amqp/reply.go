@@ -39,6 +39,7 @@ func (c *conn) stage(r reply) {
 func (c *conn) stageFrame(frame []byte, wait wait, sent func()) {
 	c.stage(reply{wait: wait, bytes: len(frame), write: func(out *transport.Output) {
 		out.Buf = append(out.Buf, frame...)
+		out.EndFrame() // over WebSocket, a protocol header travels alone
 		if sent != nil {
 			sent()
 		}

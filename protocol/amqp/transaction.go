@@ -15,7 +15,7 @@ type transaction struct {
 	discharged  bool
 	// parked counts its sends that wait for room.
 	parked int
-	// doomed, unless nil, is a failure that the client may not have seen, and so forbids a commit.
+	// doomed, unless nil, is the failure that forbids a commit.
 	doomed *wire.Error
 	// held are the deliveries that it gave an outcome which the client had not settled.
 	held []heldOutcome
@@ -39,7 +39,8 @@ func (c *conn) transaction(id string) (*transaction, *wire.Error) {
 	return nil, wire.Errorf(wire.UnknownTransaction, "the connection has no open transaction %.32q", id)
 }
 
-// doom may be called on nil.
+// doom makes a transaction, which may be nil, all or nothing: a client may commit
+// without waiting to hear that one of its sends failed (§4.4.4.1).
 func (txn *transaction) doom(failure *wire.Error) {
 	if txn != nil && txn.doomed == nil {
 		txn.doomed = failure

@@ -46,15 +46,33 @@ func TestOpenTransactionIsRolledBack(t *testing.T) {
 	}
 }
 
-func TestFailedPresettledSendForbidsTheCommit(t *testing.T) {
-	scenario(t, nil, func(r *rig) {
-		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
-		p.declare(0, "1")
-		p.sendAs(wire.Transfer{Handle: 1, Settled: true, State: wire.State{TxnID: "1"}}, text("good"), []byte{0xff})
-		p.discharge(0, "1", false)
-		p.want("detach 1 closed amqp:decode-error: *", "rejected 3 amqp:transaction:rollback: *not a format code")
-		r.wantHeld("q")
-	})
+func TestFailedSendForbidsTheCommit(t *testing.T) {
+	inTransaction := wire.State{TxnID: "1"}
+	for want, fail := range map[string]func(*peer){
+		"rejected 2 txn 1 amqp:decode-error: *": func(p *peer) { p.sendIn("1", 2, []byte{0xff}) },
+		"detach 2 closed amqp:decode-error: *": func(p *peer) {
+			p.sendAs(wire.Transfer{Handle: 2, Settled: true, State: inTransaction}, []byte{0xff})
+		},
+		"detach 2 closed *size-exceeded: *": func(p *peer) { p.sendIn("1", 2, padded("", 2000)) },
+		"detach 2 closed *no delivery-id": func(p *peer) {
+			p.write(p.frame(nil, wire.Transfer{Handle: 2}, nil))
+			p.sendIn("1", 2, text("crosses the detach"))
+		},
+		"detach 2 closed": func(p *peer) {
+			p.sendAs(wire.Transfer{Handle: 2, More: true, State: inTransaction}, text("unfinished"))
+			p.say(&wire.Detach{Handle: 2, Closed: true})
+		},
+	} {
+		scenario(t, func(s *setup) { s.settings.Limits.MessageBytes = 1000 }, func(r *rig) {
+			p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"), senderTo(2, "q"))
+			p.declare(0, "1")
+			p.sendIn("1", 1, text("good"))
+			fail(p)
+			p.discharge(0, "1", false)
+			p.want("accepted 1 txn 1", want, "rejected 3 amqp:transaction:rollback: the transaction was rolled back: *")
+			r.wantHeld("q")
+		})
+	}
 }
 
 func TestOutcomeSettledLaterInItsTransactionReturnsOnRollback(t *testing.T) {
