@@ -159,7 +159,7 @@ func TestXMLErrors(t *testing.T) {
 
 		{adapter(`<jdbcPersistenceAdapter dataSource="#nothing"/>`), `no bean has the id "nothing"`},
 		{source(""), "gives no url"},
-		{source(`<property name="url" value="jdbc:mysql://h/x"/><property name="password" value="ENC(abc)"/>`), "Jasypt"},
+		{source(`<property name="url" value="jdbc:mysql://h/x"/><property name="password" value="ENC(abc)"/>`), "set the variable ACTIVEMQ_ENCRYPTION_PASSWORD"},
 
 		// Ignoring any of these would weaken security or durability.
 		{adapter(`<replicatedLevelDB/>`), "does not replicate"},
@@ -264,6 +264,25 @@ func TestPlaceholders(t *testing.T) {
 		if cfg.Err() != nil || cfg.Name != want {
 			t.Errorf("%s is %q, %v; want %q", text, cfg.Name, cfg.Err(), want)
 		}
+	}
+}
+
+// The values were made by Jasypt 1.9.3 with the password "master".
+func TestEncryptedValues(t *testing.T) {
+	for algorithm, sealed := range map[string]string{
+		"PBEWithMD5AndDES":            "tpn/k84eoZLEZDhyFpj1cCp8cyQLtoK7tj8MKoqlXnc=",
+		"PBEWITHHMACSHA256ANDAES_256": "PMshftAE5JLKvv8H6z6GippVxzFu1QEhGEhka7fsygdzslt0rRwhDnKwem3yPpeTnK3bT7dXfSAT5Gqxkt2WFw==",
+		"PBEWITHHMACSHA512ANDAES_256": "6skjwNy+l/GBCmwySZ0onugJ7BL/oHDAJ3CyhE6irnEHNfHqozh7SP1aswE72FJFBl37ZVkQr0dwh7sZjcH7pg==",
+	} {
+		files := map[string]string{"a.properties": "name=ENC(" + sealed + ")", "a.xml": withBeans(broker(`brokerName="${name}!"`, ""), `
+			<bean class="org.jasypt.encryption.pbe.config.EnvironmentStringPBEConfig">
+			<property name="algorithm" value="`+algorithm+`"/><property name="passwordEnvName" value="KEY"/></bean>
+			<bean class="org.jasypt.spring4.properties.EncryptablePropertyPlaceholderConfigurer">
+			<property name="location" value="a.properties"/></bean>`)}
+		if got := valid(t, loadFiles(t, files, "a.xml", "KEY=master")).Name; got != "opened by a kéy!" {
+			t.Errorf("%s gives %q", algorithm, got)
+		}
+		wantNotes(t, loadFiles(t, files, "a.xml", "KEY=other"), Error, "the password or the algorithm is wrong")
 	}
 }
 

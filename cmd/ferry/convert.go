@@ -16,9 +16,9 @@ func newConvertCommand() *cobra.Command {
 		Short: "Print the YAML that is equivalent to an activemq.xml",
 		Long: `Print the YAML that loads to the same configuration as an activemq.xml.
 
-Placeholders are filled in and paths are made absolute. Passwords are copied as
-they are, so keep the result as private as the original. What ferry does not
-support is listed in a comment, and each networkConnector becomes a commented bridge.`,
+Placeholders are filled in and paths are made absolute. Passwords are written in
+plain, so keep the result private. What ferry does not support is listed in a
+comment, and each networkConnector becomes a commented bridge.`,
 		Example:           "  ferry convert conf/activemq.xml > ferry.yaml",
 		Args:              oneFile,
 		ValidArgsFunction: cobra.FixedCompletions([]string{"xml"}, cobra.ShellCompDirectiveFilterFileExt),

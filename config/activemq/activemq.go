@@ -43,6 +43,7 @@ type reader struct {
 	// conf is the file's folder, and data the broker's.
 	conf, data   string
 	placeholders placeholders
+	jasypt       jasypt
 
 	named map[string]*element
 	// judged holds the elements that have had a verdict.
@@ -70,6 +71,7 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 	beans := r.topLevel(root, map[string]bool{absolute(file): true})
 	var broker *element
 	for _, bean := range beans {
+		r.readEncryptor(bean)
 		r.readPlaceholders(bean)
 		if broker == nil && bean.isBroker() {
 			broker = bean

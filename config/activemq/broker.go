@@ -67,7 +67,7 @@ func (r *reader) brokerVerdicts() rules {
 			persistenceThreadPriority`: r.notNeeded(javaOnly),
 		`adjustUsageLimits cacheTempDestinations timeBeforePurgeTempDestinations diskUsageCheckRegrowThreshold
 			schedulePeriodForDiskUsageCheck keepDurableSubsActive monitorConnectionSplits networkConnectorStartAsync
-			storeOpenWireVersion rollbackOnlyOnAsyncException supportFailOver clustered useVirtualDestSubs
+			storeOpenWireVersion maxInflatedDataSize rollbackOnlyOnAsyncException supportFailOver clustered useVirtualDestSubs
 			useVirtualDestSubsOnCreation anonymousProducerAdvisorySupport enableMessageExpirationOnActiveDurableSubs
 			offlineDurableSubscriberTaskSchedule consumerSystemUsage consumerSystemUsagePortion producerSystemUsage
 			producerSystemUsagePortion splitSystemUsageForProducersConsumers useTempMirroredQueues

@@ -155,9 +155,10 @@ func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey stri
 	}
 	for _, name := range slices.Sorted(maps.Keys(credentials)) {
 		at.Name = name
-		if err := cmp.Or(checkValue(name), checkValue(credentials[name])); err != nil {
+		credential, _, err := r.reveal(credentials[name], jasypt{algorithm: module.options["algorithm"]})
+		if err := cmp.Or(err, checkValue(name), checkValue(credential)); err != nil {
 			r.notes.Addf(document.Error, at, "%v", err)
-		} else if err := users.add(name, credentialKey, credentials[name], at); err != nil {
+		} else if err := users.add(name, credentialKey, credential, at); err != nil {
 			r.notes.Addf(document.Warning, at, "%v", err)
 		}
 	}
@@ -174,7 +175,7 @@ func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey stri
 func (a accounts) add(name, credentialKey, credential string, at document.Origin) error {
 	user := a.named[name]
 	switch {
-	case credential == "":
+	case credential == "", credentialKey == "certificates" && !strings.ContainsAny(credential, "=/"):
 		return errors.New("has no password or subject, and so cannot log in")
 	case user == nil:
 		user = &document.Node{Shape: document.Section, At: at}

@@ -124,7 +124,7 @@ func (r *reader) lookUp(name string) (string, bool) {
 	}
 	variable := cmp.Or(r.Variables[name], r.Variables[variableFor(name)])
 	if value, found := r.placeholders.values[name]; found {
-		overridden := r.placeholders.variablesFirst && r.Variables[name] != "" || variable != "" && isEncrypted(value)
+		overridden := r.placeholders.variablesFirst && r.Variables[name] != "" || variable != "" && strings.HasPrefix(value, "ENC(")
 		if !overridden {
 			return value, true
 		}
@@ -153,16 +153,9 @@ func (r *reader) lookUp(name string) (string, bool) {
 	return "", false
 }
 
-func isEncrypted(value string) bool {
-	return strings.HasPrefix(value, "ENC(") && strings.HasSuffix(strings.TrimSpace(value), ")")
-}
-
 // checkValue refuses a value that would silently be taken for something else.
 func checkValue(value string) error {
-	switch {
-	case isEncrypted(value):
-		return errors.New("the value is encrypted with Jasypt, which ferry cannot undo; give it in plain, or as a placeholder that a variable fills")
-	case strings.ContainsRune(value, utf8.RuneError):
+	if strings.ContainsRune(value, utf8.RuneError) {
 		return errors.New("the value is not UTF-8; save its file as UTF-8, or write the character as \\uXXXX")
 	}
 	return nil
@@ -179,10 +172,10 @@ func (r *reader) fill(text string) (string, error) {
 	}
 	budget := maxPlaceholders
 	text, err := r.expand(text, &budget)
-	if err != nil {
-		return "", err
+	if err == nil {
+		text, _, err = r.reveal(text, r.jasypt)
 	}
-	return text, checkValue(text)
+	return text, cmp.Or(err, checkValue(text))
 }
 
 // fillQuietly leaves text as it is if it cannot be filled in.
@@ -223,6 +216,9 @@ func (r *reader) valueOf(inside string, budget *int) (string, error) {
 	value, found := r.lookUp(name)
 	switch {
 	case found:
+		if plain, encrypted, err := r.reveal(value, r.jasypt); encrypted {
+			return plain, err
+		}
 		return r.expand(value, budget)
 	case hasFallback:
 		return r.expand(fallback, budget)

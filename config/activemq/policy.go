@@ -131,10 +131,11 @@ func (r *reader) policyVerdicts() rules {
 			includeBodyForAdvisory`: r.when(true, r.unsupported("ferry does not publish this advisory; watch /metrics, or run ferry explain")),
 		"consumersBeforeDispatchStarts timeBeforeDispatchStarts": r.positive(r.unsupported(
 			"dispatch starts with the first consumer, which may take every message group; pause the queue until all have joined")),
-		"gcWithOnlyWildcardConsumers": r.when(true, r.unsupported("a destination with a wildcard consumer may be kept; remove it with ferry delete")),
-		"maxDestinations":             r.unsupported("the number is limited for the whole broker only; set limits.destinations"),
-		"slowConsumerStrategy":        r.unsupported("slow consumers stay connected; bound them with a prefetch or a pending-message limit"),
-		"messageInterceptorStrategy":  r.unsupported("messages are not intercepted; have producers set what it would"),
+		"gcWithOnlyWildcardConsumers":  r.when(true, r.unsupported("a destination with a wildcard consumer may be kept; remove it with ferry delete")),
+		"allowTempDestinationStealing": r.when(true, r.unsupported("only a temporary destination's owner may consume from it; use a named one")),
+		"maxDestinations":              r.unsupported("the number is limited for the whole broker only; set limits.destinations"),
+		"slowConsumerStrategy":         r.unsupported("slow consumers stay connected; bound them with a prefetch or a pending-message limit"),
+		"messageInterceptorStrategy":   r.unsupported("messages are not intercepted; have producers set what it would"),
 		"messageEvictionStrategy": r.holds(kinds{
 			"oldestMessageEvictionStrategy": r.bean(rules{"evictExpiredMessagesHighWatermark": r.notNeeded(tuning)}),
 			"oldestMessageWithLowestPriorityEvictionStrategy uniquePropertyMessageEvictionStrategy": r.dismissal(document.Unsupported,

@@ -104,7 +104,7 @@ func (r *reader) journalStore(kind string) func(*element) {
 				indexCompression logCompression flushDelay asyncBufferSize monitorStats autoCompactionRatio failIfLocked
 				useNio syncOnTransaction persistentIndex maxCheckpointMessageAddSize indexBinSize indexKeySize indexPageSize
 				indexMaxBinSize indexLoadFactor maxReferenceFileLength recoverReferenceStore forceRecoverReferenceStore
-				disableLocking journalThreadPriority`: r.notNeeded(tuning),
+				disableLocking journalThreadPriority dataFileFactory`: r.notNeeded(tuning),
 		})
 	}
 }

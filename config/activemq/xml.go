@@ -77,7 +77,7 @@ func (e *element) kind() string {
 		return e.name
 	}
 	switch class = shortClass(class); class {
-	case "KahaDBPersistenceAdapter":
+	case "KahaDBPersistenceAdapter", "KahaDBStore":
 		return "kahaDB"
 	case "JDBCPersistenceAdapter":
 		return "jdbcPersistenceAdapter"
@@ -85,6 +85,8 @@ func (e *element) kind() string {
 		return "lease-database-locker"
 	case "DefaultAuthorizationMap", "XBeanAuthorizationMap":
 		return "authorizationMap"
+	case "DestinationPathSeparatorBroker":
+		return "destinationPathSeparatorPlugin"
 	case "SpringSslContext":
 		return "sslContext"
 	case "ActiveMQQueue", "ActiveMQTopic":

@@ -1,0 +1,104 @@
+package activemq
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/des"
+	"crypto/md5"
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"hash"
+	"strings"
+	"unicode/utf8"
+)
+
+// jasyptRounds is Jasypt's standard number of rounds for deriving a key.
+const jasyptRounds = 1000
+
+// jasypt is how a file's ENC(...) values were encrypted. The zero value is the
+// way of `activemq encrypt`.
+type jasypt struct {
+	algorithm string
+	// password is given itself, or by the name of a variable.
+	password, variable string
+}
+
+// readEncryptor reads any of Jasypt's beans that are in a top-level one.
+func (r *reader) readEncryptor(top *element) {
+	top.walk(func(e *element) {
+		if !strings.HasPrefix(e.attribute("class"), "org.jasypt.encryption.") {
+			return
+		}
+		fields := map[string]*string{"algorithm": &r.jasypt.algorithm, "password": &r.jasypt.password, "passwordEnvName": &r.jasypt.variable}
+		for _, p := range r.properties(e) {
+			if field := fields[p.name]; field != nil {
+				*field = r.fillQuietly(strings.Join(p.texts, ""))
+			}
+		}
+		r.honour(e)
+	})
+}
+
+// reveal returns a value in plain, and whether it was encrypted.
+func (r *reader) reveal(value string, how jasypt) (plain string, encrypted bool, err error) {
+	encoded, encrypted := strings.CutPrefix(strings.TrimSpace(value), "ENC(")
+	if !encrypted || !strings.HasSuffix(encoded, ")") {
+		return value, false, nil
+	}
+	variable := cmp.Or(how.variable, "ACTIVEMQ_ENCRYPTION_PASSWORD")
+	password := cmp.Or(how.password, r.Variables[variable])
+	if password == "" {
+		return "", true, fmt.Errorf("the value is encrypted with Jasypt; set the variable %s to its password", variable)
+	}
+	sealed, err := base64.StdEncoding.DecodeString(strings.TrimSuffix(encoded, ")"))
+	if err == nil {
+		plain, err = decrypt(sealed, cmp.Or(how.algorithm, "PBEWithMD5AndDES"), password)
+	}
+	if err != nil {
+		return "", true, fmt.Errorf("the Jasypt value cannot be decrypted: %w", err)
+	}
+	return plain, true, nil
+}
+
+var errUndecipherable = errors.New("the password or the algorithm is wrong")
+
+// decrypt reads a salt, for AES an initial vector, and then blocks in CBC mode (RFC 8018 §6).
+func decrypt(sealed []byte, algorithm, password string) (string, error) {
+	var block cipher.Block
+	var vector []byte
+	var err error
+	digest := map[string]func() hash.Hash{"PBEWITHHMACSHA256ANDAES_256": sha256.New, "PBEWITHHMACSHA512ANDAES_256": sha512.New}[strings.ToUpper(algorithm)]
+	switch {
+	case strings.EqualFold(algorithm, "PBEWithMD5AndDES") && len(sealed) > des.BlockSize:
+		derived := md5.Sum(append([]byte(password), sealed[:des.BlockSize]...))
+		for range jasyptRounds - 1 {
+			derived = md5.Sum(derived[:])
+		}
+		block, err = des.NewCipher(derived[:des.BlockSize])
+		vector, sealed = derived[des.BlockSize:], sealed[des.BlockSize:]
+	case digest != nil && len(sealed) > 2*aes.BlockSize:
+		var key []byte
+		if key, err = pbkdf2.Key(digest, password, sealed[:aes.BlockSize], jasyptRounds, 256/8); err == nil {
+			block, err = aes.NewCipher(key)
+		}
+		vector, sealed = sealed[aes.BlockSize:2*aes.BlockSize], sealed[2*aes.BlockSize:]
+	default:
+		err = fmt.Errorf("it is cut short, or ferry lacks %s; give it in plain", algorithm)
+	}
+	if err != nil || len(sealed)%block.BlockSize() != 0 {
+		return "", cmp.Or(err, errUndecipherable)
+	}
+	cipher.NewCBCDecrypter(block, vector).CryptBlocks(sealed, sealed)
+	pad := sealed[len(sealed)-1]
+	plain, padded := bytes.CutSuffix(sealed, bytes.Repeat([]byte{pad}, int(pad)))
+	if !padded || pad == 0 || int(pad) > block.BlockSize() || !utf8.Valid(plain) {
+		return "", errUndecipherable
+	}
+	return string(plain), nil
+}
