@@ -116,7 +116,7 @@ func (p *Producer) check(m message.Message, tx *Tx) (*timetable, error) {
 	}
 	r := p.route
 	if limit := r.rules.Limits.MessageBytes; int64(len(m)) > limit {
-		return nil, refuse(ErrTooLarge, "the message is %d bytes, and the limit is %d (limits.messageSize)", len(m), limit)
+		return nil, refuse(ErrTooLarge, "the message is %d bytes, and the limit is %d (limits.message)", len(m), limit)
 	}
 	if forced := r.rules.ForcePersistent; forced != nil {
 		m.SetPersistent(*forced)

@@ -43,7 +43,7 @@ func (s *Session) Begin() (*Tx, error) {
 
 func (tx *Tx) checkRoom(m message.Message, r *rules) error {
 	if limit := r.transactionBytes(); tx.bytes > 0 && tx.bytes+costOf(m) > limit {
-		return refuse(ErrTooLarge, "the transaction would hold %d bytes, and the limit is %d (limits.transactionSize)",
+		return refuse(ErrTooLarge, "the transaction would hold %d bytes, and the limit is %d (limits.transaction)",
 			tx.bytes+costOf(m), limit)
 	}
 	return nil
