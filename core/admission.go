@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
@@ -49,6 +50,9 @@ func (p *Producer) obstacleFor(m message.Message, delayed bool) obstacle {
 
 func (p *Producer) fullQueueFor(m message.Message) obstacle {
 	cost := costOf(m)
+	if m == nil {
+		cost = max(cost, p.usualCost)
+	}
 	for i := range p.route.stops {
 		s := &p.route.stops[i]
 		queues := []*queue{s.queue}
@@ -133,6 +137,7 @@ func (p *Producer) holdBack(o obstacle, m message.Message, tx *Tx) error {
 		p.parked = int64(len(m))
 		b.memory.reading.Add(p.parked)
 	}
+	p.heldBack = true
 	p.beginStall(o, deadline)
 	return ErrFull
 }
@@ -153,7 +158,7 @@ func (p *Producer) endStall() {
 	}
 	b.stalls.leave(&p.stall)
 	b.memory.reading.Add(-p.parked)
-	p.parked = 0
+	p.parked, p.heldBack = 0, false
 }
 
 func (p *Producer) logStall(o obstacle, what string) {
@@ -171,7 +176,7 @@ func (p *Producer) Room(most int) int {
 	if p.refreshRoute() != nil {
 		return min(most, 1) // The next Send says what is wrong.
 	}
-	if p.parked > 0 || !p.stall.deadline.IsZero() {
+	if p.heldBack {
 		return 0
 	}
 	if o := p.obstacleFor(nil, false); o.limit != "" {
@@ -181,9 +186,7 @@ func (p *Producer) Room(most int) int {
 		p.beginStall(o, time.Time{})
 		return 0
 	}
-	if p.stall.bytes <= costOf(nil) || !p.stall.stands(p.session.broker) {
-		p.endStall()
-	}
+	p.endStall()
 	m := &p.session.broker.memory
 	free := (m.limit.Load() - m.used.Load()) / 4
 	p.route.someQueue(func(q *queue) bool {
@@ -192,9 +195,5 @@ func (p *Producer) Room(most int) int {
 		}
 		return false
 	})
-	cost := p.usualCost
-	if cost == 0 {
-		cost = unknownCost
-	}
-	return int(min(max(free/cost, 1), int64(most)))
+	return int(min(max(free/cmp.Or(p.usualCost, unknownCost), 1), int64(most)))
 }

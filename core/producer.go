@@ -18,6 +18,8 @@ type Producer struct {
 	route   *route
 
 	stall stall
+	// heldBack says that a message waits to be sent again.
+	heldBack bool
 	// parked is what a large message that is held back counts as still being read.
 	parked   int64
 	loggedAt time.Time

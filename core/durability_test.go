@@ -1,0 +1,255 @@
+package core
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+func TestNothingIsConfirmedOrDeliveredBeforeItsSync(t *testing.T) {
+	bubble(t, func(r *rig) {
+		c, p, other := r.listen("q"), r.connect(), r.connect()
+		producer, bystander := p.producer("q"), r.listen("elsewhere")
+		r.disk.hold(true)
+		r.must(producer.Send(build("stored"), nil))
+		ticket := p.ConfirmSend()
+		p.Flush()
+		for _, to := range []string{"q", "elsewhere"} {
+			r.must(other.producer(to).Send(build("behind", transient), nil))
+		}
+		other.Flush()
+		c.expect("")
+		bystander.expect("behind")
+		if p.Confirmed() >= ticket {
+			r.Fatal("confirmed before the sync")
+		}
+		r.disk.hold(false)
+		c.expect("stored behind")
+		if p.Confirmed() < ticket {
+			r.Fatal("not confirmed after the sync")
+		}
+	})
+}
+
+func TestAsyncSendIsConfirmedAtOnceButACommitIsNot(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connectAs(ClientInfo{AsyncSend: true})
+		producer := p.producer("q")
+		r.disk.hold(true)
+		r.must(producer.Send(build("a"), nil))
+		send := p.ConfirmSend()
+		p.Flush()
+		all := p.Confirm()
+		p.Flush()
+		if synctest.Wait(); p.Confirmed() < send || p.Confirmed() >= all {
+			r.Fatalf("confirmed %d, with the tickets %d and %d", p.Confirmed(), send, all)
+		}
+	})
+}
+
+func TestAConsumerThatKeepsUpNeedsNoSyncOfItsOwn(t *testing.T) {
+	bubble(t, func(r *rig) {
+		c, p := r.listen("q"), r.connect()
+		before := r.disk.syncs
+		for range 10 {
+			p.send("q", "m")
+			r.must(c.Settle(Settlement{Tag: c.expect("m")[0].Tag}))
+			c.p.Flush()
+		}
+		if syncs := r.disk.syncs - before; syncs != 10 {
+			r.Errorf("10 messages took %d syncs", syncs)
+		}
+	})
+}
+
+func TestACrashKeepsWhatWasConfirmedAndMarksWhatMayHaveBeenSeen(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", "acked seen")
+		p.send("q", "lost", transient)
+		p.send("untouched", "fresh")
+		c := r.listen("q")
+		c.expect("acked seen lost")
+		c.answer(Accept, "acked")
+		r.crash(0)
+		r.connect().send("q", "new")
+		r.listen("q").expect("seen' new")
+		r.listen("untouched").expect("fresh")
+	})
+}
+
+func TestACleanStopMarksExactlyWhatWasDelivered(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "a released b c")
+		c := r.connect().subscribe("q", Subscription{Credit: true})
+		c.Grant(2)
+		c.expect("a released")
+		c.answer(Release, "released")
+		r.restart()
+		r.listen("q").expect("a' released b c")
+		r.restart()
+		r.listen("q").expect("a'' released' b' c'")
+	})
+}
+
+func TestATransactionIsAllOrNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		reachesDisk    bool
+		source, copies string
+	}{"lost": {false, "in'", ""}, "kept": {true, "", "out"}} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				r.connect().send("source", "in")
+				worker := r.listen("source")
+				producer, tx := worker.p.producer("x,y"), worker.p.begin()
+				worker.settle(Settlement{Tag: worker.expect("in")[0].Tag, Tx: tx})
+				r.must(producer.Send(build("out"), tx))
+				r.disk.hold(!c.reachesDisk)
+				r.must(tx.Commit())
+				worker.p.Flush()
+				r.crash(0)
+				r.listen("source").expect(c.source)
+				r.listen("x").expect(c.copies)
+				r.listen("y").expect(c.copies)
+			})
+		})
+	}
+}
+
+func TestATransactionsTransientOutputWaitsForItsAcks(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("source", "in")
+		worker, next := r.listen("source"), r.listen("target")
+		tx := worker.p.begin()
+		worker.settle(Settlement{Tag: worker.expect("in")[0].Tag, Tx: tx})
+		r.must(worker.p.producer("target").Send(build("out", transient), tx))
+		r.disk.hold(true)
+		r.must(tx.Commit())
+		worker.p.Flush()
+		next.expect("")
+		r.disk.hold(false)
+		next.expect("out")
+	})
+}
+
+func TestRollback(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "stays forgotten orphan")
+		c := r.listen("q")
+		c.expect("stays forgotten orphan")
+		tx, late := c.p.begin(), c.p.begin()
+		r.must(c.p.producer("q").Send(build("never"), tx))
+		c.settle(Settlement{Tag: c.tagOf("stays"), Tx: tx})
+		c.settle(Settlement{Tag: c.tagOf("forgotten"), Tx: tx, Forget: true})
+		c.settle(Settlement{Tag: c.tagOf("orphan"), Tx: late})
+		tx.Rollback()
+		c.p.sync()
+		c.expect("forgotten'")
+		c.answer(Accept, "stays forgotten")
+		c.leave()
+		other := r.listen("q")
+		other.expect("")
+		late.Rollback()
+		c.p.sync()
+		other.expect("orphan'")
+	})
+}
+
+func TestAnAckInATransactionOutlivesItsSubscription(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "a")
+		c := r.listen("q")
+		tx := c.p.begin()
+		c.settle(Settlement{Tag: c.expect("a")[0].Tag, Tx: tx})
+		c.leave()
+		r.must(tx.Commit())
+		c.p.sync()
+		r.crash(0)
+		r.listen("q").expect("")
+	})
+}
+
+func TestAutoAckConsumesWhatWasWrittenAndNoMore(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", "a b c")
+		c := r.connect().subscribe("q", Subscription{AutoAck: true, Prefetch: 1})
+		c.expect("a b c")
+		p.send("q", "untaken")
+		c.Written(1)
+		c.leave()
+		c.Written(2) // It was in the writer's buffer when the subscription ended.
+		r.must(c.p.Close())
+		r.crash(0)
+		r.listen("q").expect("c' untaken")
+	})
+}
+
+func TestDurableSubscriptions(t *testing.T) {
+	me, durable := ClientInfo{ClientID: "me", Sole: true}, Subscription{Durable: true, Name: "d", Selector: "k = 'v'"}
+	bubble(t, func(r *rig) {
+		r.connectAs(me).subscribe("/topic/t.>", durable).leave()
+		r.crash(0)
+		r.connect().send("/topic/t.a", "wanted", with("k", "v"))
+		r.connect().send("/topic/t.a", "unwanted")
+		r.crash(0)
+
+		p := r.connectAs(me)
+		if found, ok := p.FindSubscription("d", false); !ok || found.Selector != durable.Selector {
+			r.Fatalf("found %+v", found)
+		}
+		c := p.subscribe("/topic/t.>", durable)
+		if d := c.expect("wanted")[0]; d.Destination.String() != "topic://t.a" {
+			r.Errorf("it came from %s", d.Destination)
+		}
+		_, err := p.trySubscribe("/topic/t.>", durable)
+		r.wantError(err, ErrInUse)
+		r.wantError(p.Unsubscribe("d", false), ErrInUse)
+		c.leave()
+
+		c = p.subscribe("/topic/t.>", Subscription{Durable: true, Name: "d"})
+		c.expect("") // Another selector starts afresh.
+		c.leave()
+		r.must(p.Unsubscribe("d", false))
+		p.sync()
+		r.crash(0)
+		r.wantError(r.connectAs(me).Unsubscribe("d", false), ErrNotFound)
+	})
+}
+
+func TestNothingIsDeliveredPastTheLease(t *testing.T) {
+	bubble(t, func(r *rig) {
+		c := r.listen("q")
+		r.connect().send("q", "a")
+		r.disk.setStatus(storage.Status{LeaseEnds: time.Now().Add(-time.Second)})
+		c.p.Ready(nil)
+		c.expect("")
+		if r.Ready() == nil {
+			r.Error("the broker says that it is ready")
+		}
+		r.disk.setStatus(storage.Status{LeaseEnds: time.Now().Add(time.Hour)})
+		if r.pass(time.Second); len(c.p.Ready(nil)) != 1 {
+			r.Error("the consumer was not listed when the lease came back")
+		}
+		c.expect("a")
+	})
+}
+
+func TestShutdownGivesUpOnAStoreThatIsFailing(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		producer := p.producer("q")
+		r.disk.hold(true)
+		r.must(producer.Send(build("in doubt"), nil))
+		r.disk.setStatus(storage.Status{Err: errors.New("the database is down")})
+		r.BeginShutdown()
+		r.wantError(p.Close(), ErrClosed)
+		r.wantError(r.Broker.Close(), ErrClosed)
+		r.disk.hold(false)
+		r.peers = nil
+		r.start()
+	})
+}

@@ -1,0 +1,220 @@
+package core
+
+import (
+	"errors"
+	"runtime"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/storage"
+)
+
+func vmLimit(when *policy.WhenFull) tweak {
+	return everywhere(func(p *policy.Policy) {
+		p.QueueCursor, p.SubscriberCursor, p.MemoryLimitBytes, p.WhenFull = policy.VMCursor, policy.VMCursor, 64<<10, when
+	})
+}
+
+func brokerMemory(bytes int64) tweak {
+	return func(s *policy.Settings) { s.Limits.MemoryBytes = bytes }
+}
+
+// fill sends until it is refused, and returns how many were not.
+func (p *peer) fill(producer *Producer, traits ...trait) (int, error) {
+	for n := range 1000 {
+		if err := producer.Send(build(strconv.Itoa(n), append(traits, padded(4000))...), nil); err != nil {
+			return n, err
+		}
+		p.sync()
+	}
+	return 1000, nil
+}
+
+func (p *peer) wantResumed(want bool) {
+	p.r.Helper()
+	if p.r.pass(time.Second); (p.resumes.Swap(0) > 0) != want {
+		p.r.Fatalf("resumed is %v", !want)
+	}
+}
+
+func TestAVMCursorHoldsItsProducerAndNobodyElse(t *testing.T) {
+	for _, name := range []string{"/queue/d", "/topic/d"} {
+		bubble(t, func(r *rig) {
+			p, c := r.connect(), r.listenWith(name, Subscription{Prefetch: 1})
+			producer := p.producer(name)
+			n, err := p.fill(producer)
+			if r.wantError(err, ErrFull); n != 15 {
+				r.Errorf("%d were let in", n)
+			}
+			r.wantError(producer.Send(build("again", padded(4000)), nil), ErrFull)
+			p.send("elsewhere", "m")
+			p.wantResumed(false)
+			c.expectToConsume(numbers(0, n))
+			p.wantResumed(true)
+			r.must(producer.Send(build("huge", padded(1<<20)), nil)) // An empty queue takes anything.
+			if logged := r.logs.count("memoryLimit of 64 KiB"); logged != 1 {
+				r.Errorf("the limit was logged %d times", logged)
+			}
+		}, vmLimit(nil))
+	}
+}
+
+func TestASendIsRefusedAtOnceOrAfterItsTimeout(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		_, err := p.fill(p.producer("q"))
+		r.wantError(err, ErrNoSpace)
+		r.reload(vmLimit(&policy.WhenFull{Fail: true, After: 1500 * time.Millisecond}))
+		producer, m := p.producer("q"), build("m", padded(4000))
+		r.wantError(producer.Send(m, nil), ErrFull)
+		p.wantResumed(false)
+		p.wantResumed(true)
+		r.wantError(producer.Send(m, nil), ErrNoSpace)
+	}, vmLimit(&policy.WhenFull{Fail: true}))
+}
+
+func TestRoomFollowsTheLimit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		producer, sent := p.producer("q"), 0
+		for ; producer.Room(1000) > 0 && producer.Send(build("m", padded(4000)), nil) == nil; sent++ {
+			p.sync()
+		}
+		if room := producer.Room(1000); sent != 15 || room != 0 {
+			r.Fatalf("after %d sends there is room for %d", sent, room)
+		}
+		r.listen("q").consume()
+		if p.wantResumed(true); producer.Room(1000) != 15 {
+			r.Errorf("an empty queue has room for %d", producer.Room(1000))
+		}
+	}, vmLimit(nil))
+}
+
+func TestManyQueuesShareTheBrokersMemoryAndBlockNobody(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		for n := range 40 {
+			producer := p.producer("q" + strconv.Itoa(n))
+			for i := 0; i < 30; {
+				if err := producer.Send(build(strconv.Itoa(i), transient, padded(4000)), nil); errors.Is(err, ErrFull) {
+					p.Flush()
+					p.wantResumed(true)
+					continue
+				}
+				i++
+			}
+			if p.sync(); r.memory.used.Load() > 1<<20+8000 {
+				r.Fatalf("%d bytes are in use", r.memory.used.Load())
+			}
+		}
+		r.pass(time.Second)
+		r.listen("q0").expectToConsume(numbers(0, 30))
+	}, brokerMemory(1<<20))
+}
+
+func TestAStuckConsumerHoldsNoMoreThanItsQueuesLimit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", numbers(0, 200), padded(4000))
+		stuck, other := r.listen("q"), r.listen("q")
+		if a, b := len(stuck.take()), len(other.take()); a > 16 || b == 0 || a+b > 17 {
+			r.Errorf("they were given %d and %d", a, b)
+		}
+	}, smallLimit)
+}
+
+func TestAFanOutCostsItsBodyOnce(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for range 20 {
+			r.listen("/topic/t")
+		}
+		r.connect().send("/topic/t", "m", padded(100_000))
+		if used := r.memory.used.Load(); used < 100_000 || used > 110_000 {
+			r.Errorf("%d bytes are in use", used)
+		}
+	})
+}
+
+func TestTheStoresStateHoldsOnlyWhatItWouldHaveToStore(t *testing.T) {
+	for name, status := range map[string]storage.Status{
+		"limit": {UsedBytes: 100 << 30}, "full disk": {Full: true}, "outage": {Err: errors.New("down")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				p := r.connect()
+				producer := p.producer("q")
+				r.disk.setStatus(status)
+				r.wantError(producer.Send(build("m"), nil), ErrFull)
+				p.send("q", "fleeting", transient)
+				p.send("/topic/t", "unstored")
+				p.wantResumed(false)
+				r.disk.setStatus(storage.Status{})
+				p.wantResumed(true)
+				r.must(producer.Send(build("m"), nil))
+			})
+		})
+	}
+}
+
+func TestTheTempLimitHoldsWhatWouldSpill(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		n, err := p.fill(p.producer("q"), transient)
+		r.wantError(err, ErrFull)
+		p.send("q", "stored")
+		r.listen("q").expectToConsume(numbers(0, n) + " stored")
+		p.wantResumed(true)
+	}, smallLimit, func(s *policy.Settings) { s.Limits.TempBytes = 100 << 10 })
+}
+
+func TestStatedLimitsAreRefusedAtOnce(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		producer, tx := p.producer("a"), p.begin()
+		r.wantError(producer.Send(build("m", padded(2000)), nil), ErrTooLarge)
+		r.must(producer.Send(build("m", padded(900)), tx))
+		r.wantError(producer.Send(build("m", padded(900)), tx), ErrTooLarge)
+		_, err := p.Begin()
+		r.wantError(err, ErrLimit)
+		p.subscribe("b", Subscription{})
+		_, err = p.trySubscribe("a", Subscription{})
+		r.wantError(err, ErrLimit)
+		_, err = p.Producer(list("c")...)
+		r.wantError(err, ErrLimit)
+	}, func(s *policy.Settings) {
+		l := &s.Limits
+		l.MessageBytes, l.TransactionBytes, l.TransactionsPerSession, l.ConsumersPerSession, l.Destinations = 1000, 2000, 1, 1, 2
+	})
+}
+
+func TestOneHalfReadMessageMayAlwaysFinish(t *testing.T) {
+	bubble(t, func(r *rig) {
+		first, second := r.connect(), r.connect()
+		if !second.Reserve(400<<10) || !first.Reserve(400<<10) || !first.Reserve(10<<20) || second.Reserve(400<<10) {
+			r.Fatal("the reservations were not granted to one reader alone")
+		}
+		second.wantResumed(false)
+		first.Release(400<<10 + 10<<20)
+		if second.wantResumed(true); !second.Reserve(400 << 10) {
+			r.Error("the second reader cannot go on")
+		}
+	}, brokerMemory(1<<20))
+}
+
+func TestIdleQueuesAndDelayedMessagesCostNoGoroutine(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		synctest.Wait()
+		before := runtime.NumGoroutine()
+		for n := range 500 {
+			p.send("q"+strconv.Itoa(n), "m", expiringIn(time.Hour))
+		}
+		p.send("q", numbers(0, 500), with(message.ScheduledDelay, "60000"))
+		if grown := runtime.NumGoroutine() - before; grown > 10 {
+			r.Errorf("there are %d more goroutines", grown)
+		}
+	})
+}

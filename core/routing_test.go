@@ -1,0 +1,258 @@
+package core
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/core/auth"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/core/selector"
+)
+
+func TestTheTrieAgreesWithMatch(t *testing.T) {
+	keys := strings.Fields("a b > * a.b a.* a.> *.b *.* a.b.c a.*.c a.>.c *.> a* a..b")
+	var all trie[string]
+	for _, key := range keys {
+		all.add(key, key)
+	}
+	for _, key := range keys {
+		check := func(got []string, keeps func(other string) bool) {
+			want := slices.DeleteFunc(slices.Clone(keys), func(other string) bool { return !keeps(other) })
+			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+				t.Errorf("%s: got %q, want %q", key, got, want)
+			}
+		}
+		check(all.covering(key), func(pattern string) bool { return policy.Match(pattern, key) })
+		check(all.matching(key), func(name string) bool { return policy.Match(key, name) })
+	}
+	for _, key := range keys {
+		all.remove(key, key)
+	}
+	if len(all.children) != 0 {
+		t.Errorf("%d branches are left", len(all.children))
+	}
+}
+
+func TestATopicCopiesToWhoeverListensNow(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		producer := p.producer("/topic/t.a")
+		publish := func(body string, traits ...trait) {
+			r.must(producer.Send(build(body, traits...), nil))
+			p.sync()
+		}
+		publish("early")
+		exact, wild := r.listen("/topic/t.a"), r.listen("/topic/t.*,/topic/t.>")
+		red := r.listenWith("/topic/t.a", Subscription{Selector: "colour = 'red' AND size > 1"})
+		publish("small", with("colour", "red"), with("size", "1"))
+		exact.expect("small")
+		exact.leave()
+		publish("big", with("colour", "red"), with("size", "2"))
+		wild.expect("small big")
+		red.expect("big")
+	})
+}
+
+func TestAListReachesASubscriberOnceForEachTopic(t *testing.T) {
+	bubble(t, func(r *rig) {
+		me := ClientInfo{ClientID: "me"}
+		r.connectAs(me).subscribe("/topic/t.*", Subscription{Durable: true, Name: "d"})
+		r.connect().send("q,/topic/t.a,/topic/t.b,q", "m")
+		r.restart()
+		got := r.connectAs(me).subscribe("/topic/t.*", Subscription{Durable: true, Name: "d"}).expect("m m")
+		if got[0].Destination.Name != "t.a" || got[1].Destination.Name != "t.b" {
+			r.Errorf("they came from %s and %s", got[0].Destination, got[1].Destination)
+		}
+		r.listen("q").expect("m")
+	})
+}
+
+func TestAVirtualTopicFeedsTheQueuesThatExist(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.listen("Consumer.a.VirtualTopic.t").leave()
+		r.crash(0)
+		p := r.connect()
+		producer := p.producer("/topic/VirtualTopic.t")
+		r.must(producer.Send(build("1"), nil))
+		p.sync()
+		late := r.listen("Consumer.b.VirtualTopic.t")
+		r.must(producer.Send(build("2"), nil))
+		p.send("/topic/VirtualTopic.*", "literal")
+		if d := late.expect("2")[0]; d.Origin().String() != "topic://VirtualTopic.t" {
+			r.Errorf("its origin is %s", d.Origin())
+		}
+		r.listen("Consumer.a.VirtualTopic.t").expect("1 2")
+	})
+}
+
+func TestASelectorAwareVirtualTopicCopiesOnlyWhatIsWanted(t *testing.T) {
+	bubble(t, func(r *rig) {
+		picky := r.listenWith("Consumer.a.VirtualTopic.t", Subscription{Selector: "k = 'v'"})
+		picky.p.send("/topic/VirtualTopic.t", "other")
+		picky.p.send("/topic/VirtualTopic.t", "wanted", with("k", "v"))
+		picky.expect("wanted")
+		r.listen("Consumer.a.VirtualTopic.t").expect("")
+	}, func(s *policy.Settings) { s.VirtualTopics[0].SelectorAware = true })
+}
+
+func TestCompositesForwardFilterAndChain(t *testing.T) {
+	big, err := selector.Parse("size = 'big'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	to := func(name string, filter *selector.Selector) policy.Forward {
+		return policy.Forward{Destination: list(name)[0], Selector: filter}
+	}
+	bubble(t, func(r *rig) {
+		mirror, p := r.listen("/topic/mirror.all"), r.connect()
+		p.send("orders", "small")
+		p.send("orders", "big", with("size", "big"))
+		r.listen("all").expect("small big")
+		r.listen("large").expect("big")
+		r.listen("orders").expect("")
+		mirror.expect("small big")
+	}, func(s *policy.Settings) {
+		s.Mirror = &policy.Mirror{Prefix: "mirror."}
+		s.Composites = []policy.Composite{
+			{From: list("orders")[0], To: []policy.Forward{to("large", big), to("all", nil)}},
+			{From: list("large")[0], To: []policy.Forward{to("all", nil)}, Keep: true},
+		}
+	})
+}
+
+func TestRetroactiveSubscribersGetWhatTheTopicRemembers(t *testing.T) {
+	for name, c := range map[string]struct {
+		recovery policy.Recovery
+		want     string
+	}{
+		"none":  {policy.Recovery{}, "kept new"},
+		"count": {policy.Recovery{Count: 2}, "kept b c new"},
+		"size":  {policy.Recovery{Bytes: 60}, "kept c new"},
+		"age":   {policy.Recovery{Age: time.Minute}, "kept b c new"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				p := r.connect()
+				p.send("/topic/t", "replaced kept", with(message.Retain, "true"))
+				p.send("/topic/t", "a")
+				r.pass(2 * time.Minute)
+				p.send("/topic/t", "b c")
+				late, plain := r.listenWith("/topic/>", Subscription{Retroactive: true}), r.listen("/topic/t")
+				p.send("/topic/t", "new")
+				r.wantProperty(late.expect(c.want)[0], "ActiveMQ.Retained", "true")
+				plain.expect("new")
+			}, everywhere(func(p *policy.Policy) { p.Recovery = c.recovery }))
+		})
+	}
+}
+
+func TestATemporaryDestinationIsItsOwnersAndGoesWithIt(t *testing.T) {
+	for _, kind := range []message.Kind{message.TempQueue, message.TempTopic} {
+		bubble(t, func(r *rig) {
+			owner, other, spy := r.connect(), r.connect(), r.listen("/queue/>,/topic/ID*,/topic/*")
+			d, err := owner.CreateTemporary(kind)
+			r.must(err)
+			c, producer := owner.subscribe(d.String(), Subscription{}), other.producer(d.String())
+			other.send(d.String(), "reply")
+			c.expect("reply")
+			spy.expect("")
+			_, err = other.trySubscribe(d.String(), Subscription{})
+			r.wantError(err, ErrDenied)
+			owner.DeleteTemporary(d)
+			if c.take(); c.flow != Ended {
+				r.Errorf("the consumer's flow is %d", c.flow)
+			}
+			r.wantError(producer.Send(build("late"), nil), ErrNotFound)
+		})
+	}
+}
+
+func TestIdleDestinationsAreDeletedAndNoSendIsLostToThat(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		racing := p.producer("racing")
+		p.producer("/topic/quiet")
+		p.send("holding", "m")
+		r.listen("watched")
+		r.must(racing.Send(build("routed before"), nil))
+		r.pass(3 * time.Minute)
+		if r.queue("racing") != nil || r.queue("holding") == nil || r.queue("watched") == nil || len(r.registry.topics) != 0 {
+			r.Fatalf("these are left: %v and %v", r.registry.queues, r.registry.topics)
+		}
+		p.sync()
+		r.crash(0)
+		r.listen("racing").expect("routed before")
+	}, everywhere(func(p *policy.Policy) { p.IdleTimeout = time.Minute }))
+}
+
+func TestBadNamesAreRefused(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for _, name := range []string{"", "a,b", "nul\x00", "\xff", strings.Repeat("n", maxNameBytes+1)} {
+			_, err := r.connect().Producer(message.Destination{Name: name})
+			r.wantError(err, ErrInvalid)
+		}
+	})
+}
+
+func TestTheBrokerCompletesAMessage(t *testing.T) {
+	unstated := func(b *message.Builder) { b.Reset() }
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", "unstated", unstated)
+		p.send("q", "declined", transient)
+		r.reload(func(s *policy.Settings) { s.Stamping = &policy.Stamping{MaxLifetime: time.Hour} })
+		p.send("q", "skewed", func(b *message.Builder) { b.Timestamp, b.Expires = 1000, 1000+48*3600_000 })
+		r.restart()
+		got := r.listen("q").expect("unstated skewed")
+		if now := nowMillis(); got[0].Message.Timestamp() != now || got[1].Expires() != now+3600_000 {
+			r.Errorf("at %d the times are %d and %d", now, got[0].Message.Timestamp(), got[1].Expires())
+		}
+	}, everywhere(func(p *policy.Policy) { p.PersistentByDefault = true }))
+}
+
+func TestAClientIDHasOneHolder(t *testing.T) {
+	bubble(t, func(r *rig) {
+		holder := r.connectAs(ClientInfo{ClientID: "me", Sole: true})
+		_, err := r.tryConnect(ClientInfo{ClientID: "me", Sole: true})
+		if r.wantError(err, ErrInUse); !strings.Contains(err.Error(), "7s") {
+			r.Errorf("%q does not give the holder's idle time", err)
+		}
+		closed := make(chan error)
+		time.AfterFunc(time.Second, func() { closed <- holder.Close() })
+		r.connectAs(ClientInfo{ClientID: "me", Sole: true, Steal: true})
+		if r.must(<-closed); !holder.evicted.Load() {
+			r.Error("the holder was not evicted")
+		}
+	})
+}
+
+func TestAReloadTakesRightsAwayAtOnce(t *testing.T) {
+	bubble(t, func(r *rig) {
+		grant := func(group string) {
+			var err error
+			r.auth, err = auth.New(auth.Config{
+				Users: []auth.User{{Name: "u", Password: "p", Groups: []string{"staff"}}},
+				Rules: []auth.Rule{{Destination: list("q")[0], Read: []string{group}, Write: []string{group}, Admin: []string{group}}},
+			})
+			r.must(err)
+			r.reload()
+		}
+		grant("staff")
+		started := time.Now()
+		_, err := r.Login(r.Context(), "127.0.0.1:1", auth.Credentials{User: "u", Password: "wrong"})
+		if r.wantError(err, ErrDenied); time.Since(started) == 0 || r.logs.count("login refused") != 1 {
+			r.Error("a failed login was not slowed and logged")
+		}
+		identity, err := r.Login(r.Context(), "127.0.0.1:1", auth.Credentials{User: "u", Password: "p"})
+		r.must(err)
+		p := r.connectAs(ClientInfo{Identity: identity})
+		producer, c := p.producer("q"), p.subscribe("q", Subscription{})
+		grant("others")
+		r.wantError(producer.Send(build("m"), nil), ErrDenied)
+		c.take()
+		r.wantError(c.Err(), ErrDenied)
+	})
+}
