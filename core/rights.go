@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"crypto/x509"
 	"net"
 	"sync"
 	"time"
@@ -57,6 +58,13 @@ func (b *Broker) Login(ctx context.Context, remote string, readings ...auth.Cred
 	case <-ctx.Done():
 	}
 	return auth.Identity{}, refuse(ErrDenied, "%v", err)
+}
+
+// KnowsCertificate reports whether a verified certificate is enough to log in with.
+func (b *Broker) KnowsCertificate(c *x509.Certificate) bool {
+	authority := b.rules.Load().auth
+	identity, err := authority.Login(auth.Credentials{Certificate: c})
+	return err == nil && (!identity.Anonymous || !authority.ChecksLogins())
 }
 
 func (s *Session) allows(right auth.Right, d message.Destination) bool {
