@@ -168,6 +168,9 @@ func (s *server) takeStore(ctx context.Context) (err error) {
 }
 
 func (s *server) openBroker() (err error) {
+	if err := checkScratch(s.started.ScratchDir()); err != nil {
+		return fmt.Errorf("the data folder must be writable, for messages to spill to: %w", err)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.broker, err = core.Open(core.Options{

@@ -24,6 +24,9 @@ func checkDataFolder(cfg *config.Config, log zerolog.Logger) error {
 		return nil
 	}
 	var found error
+	if _, err := os.Stat(filepath.Join(cfg.Data, "ferry.store")); err == nil {
+		found = fmt.Errorf("%s is a store's own folder; the data folder is the one around it, or else set store.directory", cfg.Data)
+	}
 	if path := journal.FindActiveMQ(cfg.Data); path != "" {
 		found = &storage.ActiveMQDataError{Path: path}
 	}
@@ -38,6 +41,22 @@ func checkDataFolder(cfg *config.Config, log zerolog.Logger) error {
 		return nil
 	}
 	return found
+}
+
+// checkScratch finds out at start, not at the first spill, that a folder cannot
+// be written to. The store may be elsewhere, and so not have tried.
+func checkScratch(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	probe, err := os.CreateTemp(dir, "probe")
+	if err != nil {
+		return err
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
 func hasFiles(dir string) bool {
