@@ -58,7 +58,8 @@ func testStandby(s site) {
 }
 
 func testLeaseRunsOut(s site) {
-	s.options.Lease = 2 * time.Second
+	// The standby looks less often than the server drops an idle writer.
+	s.options.Lease, s.options.LockPoll = 2*time.Second, 1200*time.Millisecond
 	master := s.open()
 	mayDeliverUntil := master.Status().LeaseEnds
 	master.(*store).db.Abandon() // it neither renews nor releases

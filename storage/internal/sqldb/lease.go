@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,6 +19,8 @@ type state struct {
 	usedBytes int64
 	position  []byte
 }
+
+const unknownHolder = "another broker"
 
 var errLeaseHeld = errors.New("the lease is held")
 
@@ -47,20 +50,18 @@ func (db *DB) awaitLease(ctx context.Context, base storage.Options) error {
 func (db *DB) tryLease(ctx context.Context, brokerName string) (holder string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*max(db.Lease, defaultLease))
 	defer cancel()
-	held := false
-	err = db.writers.use(ctx, func(s *session) error {
-		if db.isLeased() {
-			err := s.row(ctx, "SELECT holder FROM {ferry_state}, {activemq_lock} WHERE time >= {now}", nil, &holder)
-			if held = err == nil; !errors.Is(err, sql.ErrNoRows) {
-				return err
-			}
+	if db.isLeased() {
+		err = db.readers.use(ctx, func(s *session) error {
+			return s.each(ctx, "SELECT holder FROM {ferry_state}, {activemq_lock} WHERE time >= {now}", nil, []any{&holder},
+				func() { holder = cmp.Or(holder, unknownHolder) })
+		})
+		if err != nil || holder != "" {
+			// The server would soon drop a writing connection that is left idle.
+			db.writers.reset()
+			return holder, cmp.Or(err, errLeaseHeld)
 		}
-		return db.takeLease(ctx, s, brokerName)
-	})
-	if held {
-		return holder, errLeaseHeld
 	}
-	return "another broker", err
+	return unknownHolder, db.writers.use(ctx, func(s *session) error { return db.takeLease(ctx, s, brokerName) })
 }
 
 func (db *DB) takeLease(ctx context.Context, s *session, brokerName string) error {
