@@ -152,5 +152,5 @@ func (ch *change) placeDelayed(m message.Message, note *message.Note, due int64,
 	entry := cursors.Entry{Due: max(due, 1), Data: m, Note: note.Encode(), Priority: m.Priority(), Stored: persistent}
 	ch.arrivals = append(ch.arrivals, arrival{entry: entry, opens: true})
 	ch.ordered = true
-	ch.broker.scheduler.tally(note, +1)
+	ch.broker.scheduler.tally(note, persistent, +1)
 }

@@ -60,12 +60,8 @@ type queue struct {
 
 	// lastEnqueued and lastUsed are in epoch milliseconds.
 	lastEnqueued, lastUsed int64
-	// worst is the message still here that has come back most often.
-	worst struct {
-		seq        storage.Seq
-		id         string
-		deliveries uint32
-	}
+	worst                  troublemaker
+	oldest                 knownOldest
 	// lastNote saves decoding the same note for every message of a route.
 	lastNote struct {
 		data []byte
@@ -208,8 +204,8 @@ func (q *queue) departLocked(d *departure) {
 		q.removeLocked(&d.entry, d.fate)
 	default:
 		q.cursor.PutBack(&d.entry)
-		if note := q.noteLocked(&d.entry); note != nil && note.Deliveries > q.worst.deliveries {
-			q.worst.seq, q.worst.id, q.worst.deliveries = d.entry.Seq, message.Message(d.entry.Data).ID(), note.Deliveries
+		if note := q.noteLocked(&d.entry); note != nil {
+			q.worst.consider(d.entry.Data, note.Deliveries)
 		}
 	}
 }
@@ -217,8 +213,10 @@ func (q *queue) departLocked(d *departure) {
 func (q *queue) removeLocked(e *cursors.Entry, fate fate) {
 	q.cursor.Remove(e)
 	q.ledger.fates[fate]++
-	if e.Seq == q.worst.seq {
-		q.worst.deliveries = 0
+	if fate != retried {
+		q.worst.forget(e.Data)
+	} else if note := q.noteLocked(e); note != nil {
+		q.worst.consider(e.Data, note.Deliveries+1)
 	}
 }
 

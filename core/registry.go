@@ -260,6 +260,9 @@ func (b *Broker) unregisterLocked(q *queue, fate fate) (finish func()) {
 		r.subscribersOf(d.Kind).remove(d.Name, q)
 		for _, t := range r.topicsMatchingLocked(d) {
 			t.audience.Store(nil)
+			if !sub.hearsMany {
+				t.former.add(&q.ledger)
+			}
 		}
 	}
 	return finish

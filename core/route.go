@@ -205,7 +205,13 @@ func (ch *change) send(r *route, m message.Message, note *message.Note, sender *
 			ch.publish(s.topic, e, notes, sender)
 		}
 	}
-	if !ch.isPlaced() && !slices.ContainsFunc(r.stops, func(s stop) bool { return s.topic != nil }) {
+	if ch.isPlaced() {
+		return
+	}
+	if i := slices.IndexFunc(r.stops, func(s stop) bool { return s.topic != nil }); i >= 0 {
+		r.stops[i].topic.unheard.Add(1)
+		r.stops[i].topic.lastUnheard.Store(ch.time())
+	} else {
 		ch.broker.retired.addUnheard(1)
 	}
 }
@@ -213,7 +219,6 @@ func (ch *change) send(r *route, m message.Message, note *message.Note, sender *
 func (ch *change) publish(t *topic, e *message.Envelope, notes stopNotes, sender *Session) {
 	ch.enterTopic(t.destination.Name)
 	ch.ordered = ch.ordered || t.policy.Load().StrictOrder
-	before := len(ch.arrivals)
 	offer := func(queues []*queue) {
 		for _, q := range queues {
 			switch sub := q.subscription; {
@@ -229,8 +234,5 @@ func (ch *change) publish(t *topic, e *message.Envelope, notes stopNotes, sender
 	offer(a.others)
 	for i := range a.indexes {
 		offer(a.indexes[i].candidates(e))
-	}
-	if len(ch.arrivals) == before {
-		t.unheard.Add(1)
 	}
 }

@@ -44,7 +44,8 @@ type delayedKey struct {
 	subscription subscriptionKey
 }
 
-type delayedCount struct{ scheduled, retrying int64 }
+// delayedCount's transient counts those of the others that are not persistent.
+type delayedCount struct{ scheduled, retrying, transient int64 }
 
 func delayedKeyOf(note *message.Note) delayedKey {
 	if note.Retry && note.Destination.Kind.IsTopic() {
@@ -96,7 +97,7 @@ func (s *scheduler) queueFor(persistent bool) storage.QueueID {
 }
 
 // tally counts a delayed message in or out, by where it is going.
-func (s *scheduler) tally(note *message.Note, n int64) {
+func (s *scheduler) tally(note *message.Note, persistent bool, n int64) {
 	key := delayedKeyOf(note)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -105,6 +106,9 @@ func (s *scheduler) tally(note *message.Note, n int64) {
 		count.retrying += n
 	} else {
 		count.scheduled += n
+	}
+	if !persistent {
+		count.transient += n
 	}
 	if s.waiting[key] = count; count == (delayedCount{}) {
 		delete(s.waiting, key)
@@ -120,7 +124,7 @@ func (s *scheduler) tallyRecovered() {
 	records, err := s.recovered.Read(lot)
 	for ; err == nil && len(records) > 0 && !b.stopping.Load(); records, err = s.recovered.Read(lot) {
 		for i := range records {
-			s.tally(decodeNote(records[i].Note).Clone(), +1)
+			s.tally(decodeNote(records[i].Note).Clone(), true, +1)
 		}
 		lot.After = records[len(records)-1].Seq
 	}
@@ -223,7 +227,7 @@ func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 func (s *scheduler) withdraw(ch *change, r *storage.Record) *message.Note {
 	note := decodeNote(r.Note).Clone()
 	ch.batch.Removes = append(ch.batch.Removes, storage.Remove{Key: r.Key, Due: r.Due, Size: len(r.Data)})
-	s.tally(note, -1)
+	s.tally(note, r.Queue == s.lasting, -1)
 	return note
 }
 

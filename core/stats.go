@@ -14,8 +14,8 @@ import (
 // two destinations may not be.
 
 // Address names whatever an operator can look into: a destination as it prints
-// ("queue://orders"), a durable or shared subscription ("subscription://CLIENT/NAME",
-// with the client id escaped as a URL path segment), or a plain one ("subscriber://42").
+// ("queue://orders"), a durable subscription ("subscription://CLIENT/NAME", with
+// the client id escaped as a URL path segment), or any other ("subscriber://42").
 type Address string
 
 const (
@@ -31,8 +31,7 @@ func ParseAddress(text string) Address {
 	return Address(message.ParseAnyDestination(text).String())
 }
 
-// SubscriptionAddress returns the address of a durable or shared subscription.
-func SubscriptionAddress(clientID, name string) Address {
+func durableAddress(clientID, name string) Address {
 	return Address(subscriptionScheme + url.PathEscape(clientID) + "/" + name)
 }
 
@@ -50,8 +49,14 @@ func (a Address) Destination() (message.Destination, bool) {
 // kinds are spelled as message.Kind prints.
 const KindSubscription = "subscription"
 
-// DroppedNoSubscriber is the reason given for a published message that reached no subscription.
+// DroppedNoSubscriber is the reason given for a message that reached no queue or subscription.
 const DroppedNoSubscriber = "noSubscriber"
+
+// dropReasons names the fates from droppedRejected on.
+var dropReasons = [fates - droppedRejected]string{"rejected", "evicted", "purged", "deleted", "unsubscribed"}
+
+// DropReasons returns every key that Totals.Dropped can have.
+func DropReasons() []string { return append([]string{DroppedNoSubscriber}, dropReasons[:]...) }
 
 // Totals count what has happened since the broker started.
 type Totals struct {
@@ -60,6 +65,9 @@ type Totals struct {
 	Redelivered  int64 `json:"redelivered"`
 	Expired      int64 `json:"expired"`
 	DeadLettered int64 `json:"deadLettered"`
+	// Retried counts those that left to come back after a delay, and Moved those that an operator moved or replayed.
+	Retried int64 `json:"retried"`
+	Moved   int64 `json:"moved"`
 	// Dropped counts, by reason, the messages that left and went nowhere.
 	Dropped map[string]int64 `json:"dropped,omitempty"`
 }
@@ -71,11 +79,11 @@ type Backlog struct {
 	Bytes int64 `json:"bytes"`
 	// InFlight counts those of them that a consumer holds and has not settled.
 	InFlight int64 `json:"inFlight"`
-	// NonPersistent counts those of them that a restart would lose.
-	NonPersistent int64 `json:"nonPersistent"`
 	// Scheduled and Retrying count messages that are not yet due. They are not in Depth.
 	Scheduled int64 `json:"scheduled"`
 	Retrying  int64 `json:"retrying"`
+	// NonPersistent counts the messages, due or not, that a restart would lose.
+	NonPersistent int64 `json:"nonPersistent"`
 }
 
 // Waiting counts the messages that no consumer holds.
@@ -130,8 +138,8 @@ type BrokerStats struct {
 }
 
 // DestinationStats describes a queue, a topic or a subscription. A topic holds
-// nothing itself: its backlog and consumers are those of its subscriptions, as
-// are its totals but for Enqueued, which counts what was published.
+// nothing itself. Its backlog and totals are those of the subscriptions to it
+// alone, but Enqueued counts what was published; its consumers are all who hear it.
 type DestinationStats struct {
 	Address Address `json:"address"`
 	Kind    string  `json:"kind"`
@@ -171,8 +179,10 @@ type DestinationDetail struct {
 	Blocked  []BlockedProducer `json:"blocked"`
 	// Subscriptions are a topic's.
 	Subscriptions []DestinationStats `json:"subscriptions"`
-	// LastEnqueued is when a message last came, or zero if none has since the start.
-	LastEnqueued time.Time `json:"lastEnqueued,omitzero"`
+	// LastUnheard is when a topic's message last reached nobody, or zero.
+	LastUnheard time.Time `json:"lastUnheard,omitzero"`
+	// Fault says why the cursor cannot read or spill messages, if it cannot.
+	Fault string `json:"fault,omitempty"`
 	// Redelivery is the message still here that has come back most often, if any has.
 	Redelivery *Redelivery `json:"redelivery,omitempty"`
 
@@ -217,15 +227,18 @@ const (
 	LimitStore             = "store"
 	LimitTemp              = "temp"
 	LimitDisk              = "disk"
+	LimitStoreFailing      = limitOutage
 )
 
 // BlockedProducer is a producer whose sends are being held.
 type BlockedProducer struct {
-	Connection uint64    `json:"connection"`
-	ClientID   string    `json:"clientId"`
-	Remote     string    `json:"remote"`
-	Limit      string    `json:"limit"`
-	Since      time.Time `json:"since"`
+	Connection uint64 `json:"connection"`
+	ClientID   string `json:"clientId"`
+	Remote     string `json:"remote"`
+	Limit      string `json:"limit"`
+	// Full is the queue or subscription that is at its LimitDestinationMemory.
+	Full  Address   `json:"full,omitempty"`
+	Since time.Time `json:"since"`
 }
 
 // Redelivery is a message that has been delivered and has come back.

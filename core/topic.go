@@ -19,9 +19,12 @@ type topic struct {
 	deleted     atomic.Bool
 	// audience is nil when the subscriptions have changed.
 	audience atomic.Pointer[audience]
-	// published counts what was sent, and unheard what of it reached no subscription.
-	published, unheard atomic.Int64
-	visit              appointment
+	// published counts what was sent, and unheard what of it reached no queue or
+	// subscription by any route, the latest at the epoch millisecond lastUnheard.
+	published, unheard, lastUnheard atomic.Int64
+	visit                           appointment
+	// former is the accounts of its past subscriptions. The registry's lock guards it.
+	former ledger
 
 	mu      sync.Mutex
 	history history

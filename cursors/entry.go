@@ -37,6 +37,9 @@ const (
 // Share counts the resident entries that hold one Data, in any cursor.
 type Share struct{ holders atomic.Int32 }
 
+// IsTaken reports whether an entry that a browser has found is out.
+func (e *Entry) IsTaken() bool { return e.state == taken }
+
 // Cost is what the entry counts against its destination while it is resident.
 func (e *Entry) Cost() int64 { return int64(len(e.Data) + len(e.Note) + Overhead) }
 

@@ -56,7 +56,8 @@ func (c *Cursor) NewReader(filter Filter) *Reader {
 	return r
 }
 
-// NewBrowser returns a reader that sees taken entries too, and takes nothing.
+// NewBrowser returns a reader that sees taken entries too, and is never rewound.
+// It may take only an entry that is not taken.
 func (c *Cursor) NewBrowser(filter Filter) *Reader {
 	r := c.NewReader(filter)
 	r.browse = true
@@ -166,4 +167,15 @@ func (r *Reader) Seek(after storage.Seq) {
 	}
 	r.rewinds++
 	r.lane, r.page, r.loading = 0, nil, false
+}
+
+// SeekPast moves the reader to where it would be had it just passed the entry
+// of this priority and sequence number.
+func (r *Reader) SeekPast(priority uint8, seq storage.Seq) {
+	r.Restart()
+	lane := r.cursor.laneOf(priority).index
+	r.after[lane] = seq
+	for i := lane + 1; i < len(r.cursor.lanes); i++ {
+		r.after[i] = storage.MaxSeq
+	}
 }

@@ -1,0 +1,227 @@
+package core
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ferrymq/ferry/core/selector"
+	"github.com/ferrymq/ferry/cursors"
+)
+
+// An operator's changes are made a lot at a time, each lot one atomic change that
+// is on disk before the next is read. So any number of messages take the memory
+// of one lot, and a change that is stopped has done a whole number of them.
+
+// Selection chooses among the messages that are waiting when a change begins.
+type Selection struct {
+	// Selector is nil for every message.
+	Selector *selector.Selector
+	// Limit is the most messages to affect; 0 is all.
+	Limit int64
+	// DryRun counts them, and changes nothing.
+	DryRun bool
+	// Report, unless nil, is called after each lot. It must not keep Targets.
+	Report func(Progress)
+}
+
+func (s *Selection) isMet(p *Progress) bool { return s.Limit > 0 && p.Affected >= s.Limit }
+
+func (s *Selection) report(p *Progress) {
+	if p.Total = max(p.Total, p.Scanned); s.Report != nil {
+		s.Report(*p)
+	}
+}
+
+// errand is what is to become of the messages that a Selection chooses.
+type errand struct {
+	fate fate
+	// accepts, unless nil, may leave a message. It is called under the queue's lock.
+	accepts func(*cursors.Entry, *Progress) bool
+	// carry, unless nil, adds a message's arrivals to a change.
+	carry func(*change, *cursors.Entry)
+}
+
+// runErrand takes the selected messages out of the queue.
+func (q *queue) runErrand(ctx context.Context, s Selection, task errand) (Progress, error) {
+	b, held := q.broker, q.totals()
+	p := Progress{Total: held.Count}
+	if s.Selector == nil && task.accepts == nil {
+		if s.DryRun { // There is no need to read them.
+			p.Scanned, p.InFlight, p.Affected = held.Count, held.Taken, held.Count-held.Taken
+			if s.isMet(&p) {
+				p.Affected = s.Limit
+			}
+			return p, nil
+		}
+		if s.Limit > 0 {
+			p.Total = min(p.Total, s.Limit+held.Taken)
+		}
+	}
+	matches := q.filterFor(s.Selector, 0)
+	claim := func(e *cursors.Entry) bool {
+		if s.isMet(&p) {
+			return false
+		}
+		switch p.Scanned++; {
+		case matches != nil && !matches(e):
+		case e.IsTaken():
+			p.InFlight++
+		case task.accepts != nil && !task.accepts(e, &p):
+			p.Skipped++
+		default:
+			p.Affected++
+			return !s.DryRun
+		}
+		return false
+	}
+	err := q.scan(ctx, scan{claim: claim}, func(lot []cursors.Entry) (bool, error) {
+		targets, err := q.carryAway(ctx, lot, task)
+		s.report(&p)
+		if err == nil && !s.isMet(&p) && p.Scanned < p.Total {
+			err = b.awaitRoom(ctx, q, targets)
+		}
+		return !s.isMet(&p), err
+	})
+	return p, err
+}
+
+// carryAway commits the departure of a lot, and returns the queues that it went to.
+func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand) (targets []*queue, err error) {
+	if len(lot) == 0 {
+		return nil, nil
+	}
+	ch := q.broker.newChange()
+	ch.atomic = true
+	for i := range lot {
+		if ch.remove(q, lot[i], task.fate); task.carry != nil {
+			task.carry(ch, &lot[i])
+		}
+	}
+	for i := range ch.arrivals {
+		targets = append(targets, ch.arrivals[i].queue)
+	}
+	return distinct(slices.Compact(targets)), ch.commitAndWait(ctx)
+}
+
+// Purge removes waiting messages from a queue or subscription.
+func (b *Broker) Purge(ctx context.Context, address Address, s Selection) (Progress, error) {
+	q, err := b.findQueue(address)
+	if err != nil {
+		return Progress{}, err
+	}
+	return q.runErrand(ctx, s, errand{fate: droppedPurged})
+}
+
+// CancelScheduled removes messages that wait on a delay or a retry. boundFor,
+// unless empty, narrows them to those of one destination.
+func (b *Broker) CancelScheduled(ctx context.Context, boundFor Address, s Selection) (p Progress, err error) {
+	p.Total, err = b.countDelayed(boundFor)
+	for at, more := (bookmark{}), true; err == nil && more && !s.isMet(&p); s.report(&p) {
+		more, err = b.scheduler.cancelLot(ctx, &at, boundFor, &s, &p)
+	}
+	return p, err
+}
+
+// cancelLot goes on from a place, which it advances, and reports whether there was more.
+func (s *scheduler) cancelLot(ctx context.Context, at *bookmark, boundFor Address, choice *Selection, p *Progress) (bool, error) {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	lot, err := s.lotAfter(ctx, *at)
+	if len(lot) == 0 {
+		return false, err
+	}
+	ch, cancelled := s.broker.newChange(), new(ledger)
+	for i := 0; i < len(lot) && !choice.isMet(p); i++ {
+		*at = bookmark{lot[i].Due, lot[i].Seq}
+		found := peekDelayed(&lot[i])
+		if !isBoundFor(found.Note, boundFor) {
+			continue
+		}
+		if p.Scanned++; !choice.Selector.Matches(&found.Envelope) {
+			continue
+		}
+		if p.Affected++; !choice.DryRun {
+			s.withdraw(ch, &lot[i])
+			cancelled.enqueued++
+			cancelled.fates[droppedPurged]++
+		}
+	}
+	if cancelled.enqueued == 0 {
+		ch.recycle()
+		return true, nil
+	}
+	s.broker.retired.add(cancelled)
+	// The lock must outlast the write, or the scheduler could still read these and deliver them.
+	return true, ch.commitAndWait(context.WithoutCancel(ctx))
+}
+
+// SetPaused stops or resumes the deliveries of a queue or subscription, and returns once that is on disk.
+func (b *Broker) SetPaused(ctx context.Context, address Address, paused bool) error {
+	q, err := b.findQueue(address)
+	if err != nil {
+		return err
+	}
+	q.mu.Lock()
+	if q.deleted.Load() { // Saving it would bring it back.
+		q.mu.Unlock()
+		return &UnknownError{address}
+	}
+	q.paused = paused
+	q.saveLocked()
+	q.dispatchAndUnlock()
+	return b.newChange().commitAndWait(ctx)
+}
+
+// Delete deletes a queue, a subscription, or a topic with the subscriptions to it
+// alone, and returns how many messages went with it. Unless forced it refuses one
+// that has consumers; if forced, it ends them.
+func (b *Broker) Delete(ctx context.Context, address Address, force bool) (messages int64, err error) {
+	q, t, err := b.find(address)
+	if err != nil {
+		return 0, err
+	}
+	if d, ok := address.Destination(); ok && d.Kind.IsTemporary() {
+		return 0, refuse(ErrInvalid, "%s is temporary, and goes when its owner's connection is closed", address)
+	}
+	doomed := []*queue{q}
+	if t != nil {
+		doomed = slices.DeleteFunc(slices.Clone(t.currentAudience().all), func(q *queue) bool { return q.subscription.hearsMany })
+	}
+	inUse := refuse(ErrInUse, "%s has consumers", address)
+	if !force && slices.ContainsFunc(doomed, (*queue).hasConsumers) {
+		return 0, inUse
+	}
+	for _, q := range doomed {
+		var held int64
+		if !b.deleteQueueIf(q, droppedDeleted, func() bool {
+			held = q.cursor.Totals().Count
+			return force || q.isUnusedLocked()
+		}) {
+			return messages, inUse
+		}
+		messages += held
+	}
+	if t != nil {
+		b.registry.mu.Lock()
+		b.deleteTopicLocked(t)
+		b.registry.mu.Unlock()
+	}
+	return messages, b.newChange().commitAndWait(ctx)
+}
+
+func (q *queue) hasConsumers() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.isUnusedLocked()
+}
+
+// Disconnect evicts the client whose ConnectionStats have this ID.
+func (b *Broker) Disconnect(id uint64) error {
+	for _, s := range b.sessions.all() {
+		if s.number() == id {
+			s.client.Evict(refuse(ErrDenied, "an operator has closed the connection"))
+			return nil
+		}
+	}
+	return refuse(ErrNotFound, "there is no connection %d", id)
+}
