@@ -182,8 +182,8 @@ func newMoveCommand() *cobra.Command {
 	return runsChange(&cobra.Command{
 		Use:   "move FROM TO",
 		Short: "Move waiting messages to another destination",
-		Long: `Move waiting messages to the end of another queue or subscription, or publish them to a
-topic. Each is in one place or the other at every moment, also across a crash.`,
+		Long: `Move waiting messages to the end of another queue, or publish them to a topic.
+Each is in one place or the other at every moment, also across a crash.`,
 		Args: cobra.ExactArgs(2),
 	}, 2, func(args []string) messageChange {
 		from, to := core.ParseAddress(args[0]), core.ParseAddress(args[1])

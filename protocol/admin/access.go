@@ -94,6 +94,9 @@ func (s *Server) guardAnyOrigin(need role, handle func(*call) error) http.Handle
 		c := &call{state: s.current(), w: w, r: r, log: s.log}
 		err := s.admit(c, need)
 		if err == nil {
+			err = c.readQuery()
+		}
+		if err == nil {
 			err = handle(c)
 		}
 		if err != nil {

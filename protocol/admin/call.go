@@ -1,22 +1,30 @@
 package admin
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/core"
 )
 
 // call is one request that has been admitted.
 type call struct {
 	state
-	w   http.ResponseWriter
-	r   *http.Request
-	log zerolog.Logger
+	w     http.ResponseWriter
+	r     *http.Request
+	query url.Values
+	log   zerolog.Logger
 	// user is empty where no login is needed.
 	user string
 	role role
@@ -40,12 +48,103 @@ func failure(status int, format string, args ...any) *Error {
 	return &Error{status: status, Code: errorCodes[status], Message: fmt.Sprintf(format, args...)}
 }
 
+// coreStatuses translates the core's errors.
+var coreStatuses = []struct {
+	err    error
+	status int
+}{
+	{core.ErrNotFound, http.StatusNotFound},
+	{core.ErrInvalid, http.StatusBadRequest},
+	{core.ErrDenied, http.StatusForbidden},
+	{core.ErrInUse, http.StatusConflict},
+	{core.ErrTooLarge, http.StatusRequestEntityTooLarge},
+	{core.ErrFull, http.StatusInsufficientStorage},
+	{core.ErrNoSpace, http.StatusInsufficientStorage},
+	{core.ErrLimit, http.StatusInsufficientStorage},
+	{core.ErrClosed, http.StatusServiceUnavailable},
+	{context.Canceled, http.StatusServiceUnavailable},
+}
+
 func (c *call) fail(err error) {
 	e, ok := errors.AsType[*Error](err)
 	if !ok {
-		e = failure(http.StatusInternalServerError, "%v", err)
+		status := http.StatusInternalServerError
+		for _, known := range coreStatuses {
+			if errors.Is(err, known.err) {
+				status = known.status
+			}
+		}
+		e = failure(status, "%v", err)
+	}
+	if unknown, ok := errors.AsType[*core.UnknownError](err); ok {
+		e.Suggestions = nearNames(unknown.Address, c.broker.Destinations())
 	}
 	writeError(c.w, e)
+}
+
+func (c *call) destination() core.Address { return core.ParseAddress(c.r.PathValue("destination")) }
+
+// readQuery refuses a query that is malformed, where net/http would drop the bad part.
+func (c *call) readQuery() (err error) {
+	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+		return failure(http.StatusBadRequest, "the request's query: %v", err)
+	}
+	return nil
+}
+
+// number reads a parameter of the query.
+func (c *call) number(name string, standard, least, most int) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(c.query.Get(name), strconv.Itoa(standard)))
+	if err != nil || n < least || n > most {
+		return 0, failure(http.StatusBadRequest, "%s must be a whole number from %d%s", name, least, either(most < math.MaxInt, fmt.Sprint(" to ", most), " up"))
+	}
+	return n, nil
+}
+
+func (c *call) pageLimit() (int, error) { return c.number("limit", 100, 1, 10_000) }
+
+// readBody decodes the request's JSON, of which there may be none. It refuses a
+// field that it does not know, since a misspelled "dryRun" must not purge.
+func (c *call) readBody(into any, maxBytes int64) error {
+	control := http.NewResponseController(c.w)
+	_ = control.SetReadDeadline(time.Now().Add(ioTimeout))
+	decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.r.Body, maxBytes))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err == nil {
+		// Reading to the end also lets the server notice a client that leaves.
+		if _, err = decoder.Token(); err == nil {
+			err = errors.New("more follows the first value")
+		}
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return failure(http.StatusRequestEntityTooLarge, "the request is larger than %s", size(maxBytes))
+	}
+	if !errors.Is(err, io.EOF) {
+		return failure(http.StatusBadRequest, "the request's JSON: %v", err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return nil
+}
+
+func (c *call) answer(body any) error {
+	writeJSON(c.w, http.StatusOK, body)
+	return nil
+}
+
+// answerPage answers with the part of a list that the query asks for.
+func answerPage[T any](c *call, list []T) error {
+	limit, err := c.pageLimit()
+	if err != nil {
+		return err
+	}
+	from, err := c.number("after", 0, 0, math.MaxInt)
+	if err != nil {
+		return err
+	}
+	from = min(from, len(list))
+	to := min(from+limit, len(list))
+	return c.answer(Page[T]{Items: orEmpty(list[from:to]), Total: int64(len(list)), Next: either(to < len(list), strconv.Itoa(to), "")})
 }
 
 func writeError(w http.ResponseWriter, e *Error) {

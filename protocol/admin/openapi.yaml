@@ -37,8 +37,7 @@ paths:
     get:
       operationId: explainBroker
       summary: Check the whole broker
-      parameters:
-        - {name: limit, in: query, description: The most findings to give., schema: {type: integer, minimum: 1, maximum: 200, default: 20}}
+      parameters: [{$ref: "#/components/parameters/findings"}]
       responses:
         "200": {$ref: "#/components/responses/Explanation"}
         default: {$ref: "#/components/responses/Error"}
@@ -99,6 +98,7 @@ paths:
     get:
       operationId: explainDestination
       summary: Why messages are not moving
+      parameters: [{$ref: "#/components/parameters/findings"}]
       responses:
         "200": {$ref: "#/components/responses/Explanation"}
         default: {$ref: "#/components/responses/Error"}
@@ -223,6 +223,7 @@ components:
       description: An `address`, or `/queue/x`, `/topic/x` or a queue's name, percent-encoded as one segment.
       schema: {type: string}
       example: queue://orders
+    findings: {name: limit, in: query, description: The most findings to give., schema: {type: integer, minimum: 1, maximum: 200, default: 20}}
     boundFor: {name: destination, in: query, description: Only the messages bound for this destination., schema: {type: string}}
     search: {name: search, in: query, description: "Text in the address or name, in any case.", schema: {type: string}}
     pattern: {name: pattern, in: query, description: "A name with the wildcards `*` and `>`, with or without a kind: `orders.>`, `topic://*`.", schema: {type: string}}
@@ -265,7 +266,7 @@ components:
         depth: {type: integer, description: Messages that wait or are in flight.}
         bytes: {type: integer, description: Their size.}
         inFlight: {type: integer, description: Those of them that consumers hold.}
-        nonPersistent: {type: integer, description: Those of them that a restart would lose.}
+        nonPersistent: {type: integer, description: "Messages, due or not, that a restart would lose."}
         scheduled: {type: integer, description: Messages whose delay has not ended. Not in depth.}
         retrying: {type: integer, description: Rejected messages that wait for a retry. Not in depth.}
     Totals:
@@ -277,7 +278,9 @@ components:
         redelivered: {type: integer}
         expired: {type: integer}
         deadLettered: {type: integer}
-        dropped: {type: object, additionalProperties: {type: integer}, description: By reason. Absent if there are none.}
+        retried: {type: integer, description: "Left, to come back after a delay."}
+        moved: {type: integer, description: Moved or replayed by an operator.}
+        dropped: {type: object, additionalProperties: {type: integer}, description: "By reason: noSubscriber, rejected, evicted, purged, deleted or unsubscribed. Absent if there are none."}
     Gauge:
       type: object
       properties:
@@ -346,7 +349,7 @@ components:
         looped: {type: integer}
         failures: {type: integer}
     DestinationStats:
-      description: A topic holds nothing itself. Its figures are those of its subscriptions, but `totals.enqueued` counts what was published.
+      description: A topic holds nothing itself. Its figures are those of the subscriptions to it alone, but `totals.enqueued` counts what was published.
       allOf:
         - $ref: "#/components/schemas/Backlog"
         - type: object
@@ -369,7 +372,7 @@ components:
             blockedProducers: {type: integer}
             paused: {type: boolean}
             cursor: {type: string, enum: [store, vm, file], description: Absent for a topic.}
-            cursorMode: {type: string, description: Where the cursor takes messages from at present.}
+            cursorMode: {type: string, enum: [direct, paging, spilled], description: "All in memory, some only in the store, or some in temporary files."}
             memory: {$ref: "#/components/schemas/Gauge"}
     Destination:
       allOf:
@@ -379,7 +382,8 @@ components:
             attached: {type: array, items: {$ref: "#/components/schemas/Consumer"}, description: The first thousand consumers.}
             blocked: {type: array, items: {$ref: "#/components/schemas/BlockedProducer"}}
             subscriptions: {type: array, items: {$ref: "#/components/schemas/DestinationStats"}, description: A topic's deepest thousand.}
-            lastEnqueued: {type: string, format: date-time, description: When a message last came.}
+            lastUnheard: {type: string, format: date-time, description: When a topic's message last reached nobody.}
+            fault: {type: string, description: Why the cursor cannot read or spill messages.}
             redelivery:
               type: object
               description: The message that has come back most often, if any has.
@@ -417,7 +421,8 @@ components:
         connection: {type: integer}
         clientId: {type: string}
         remote: {type: string}
-        limit: {type: string, enum: [destinationMemory, memory, store, temp, disk]}
+        limit: {type: string, enum: [destinationMemory, memory, store, temp, disk, storeFailing]}
+        full: {type: string, description: The queue or subscription that is at its memory limit.}
         since: {type: string, format: date-time}
     Connection:
       type: object

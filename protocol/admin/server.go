@@ -21,6 +21,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/protocol/bridge"
 )
 
@@ -47,9 +48,6 @@ type Options struct {
 	Log    zerolog.Logger
 }
 
-// Broker is what a Server serves.
-type Broker interface{ Ready() error }
-
 // Server is the HTTP port.
 type Server struct {
 	options  Options
@@ -67,7 +65,7 @@ type Server struct {
 
 // state is what may change while a Server runs.
 type state struct {
-	broker    Broker
+	broker    *core.Broker
 	notReady  string
 	access    Access
 	bridges   func() []bridge.Status
@@ -111,6 +109,9 @@ func newServer(options Options, loopback bool) *Server {
 
 	s.mux.HandleFunc("GET /healthz", s.healthz)
 	s.mux.HandleFunc("GET /readyz", s.readyz)
+	s.mountMetrics()
+	s.mux.Handle("GET "+jolokiaPrefix+"{request...}", s.guardAnyOrigin(reader, withBroker(readJolokia)))
+	s.mountAPI()
 	if options.Pprof {
 		s.mountProfiles()
 	}
@@ -132,7 +133,7 @@ func (s *Server) mountProfiles() {
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
 // SetBroker gives the Server its broker, and makes it ready.
-func (s *Server) SetBroker(b Broker) {
+func (s *Server) SetBroker(b *core.Broker) {
 	s.update(func(st *state) { st.broker, st.notReady = b, "" })
 }
 

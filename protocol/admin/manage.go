@@ -1,0 +1,179 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+)
+
+// These handlers change the broker, and log who did.
+
+const (
+	maxChangeBytes   = 128 << 10
+	progressInterval = 200 * time.Millisecond
+	ndjson           = "application/x-ndjson"
+)
+
+// audit logs a change, or an attempt at one. fields are names and values in turn.
+func (c *call) audit(action string, err error, fields ...any) {
+	event, outcome := c.log.Info(), "operator made a change"
+	if err != nil {
+		event, outcome = c.log.Warn().Err(err), "operator's change failed"
+	}
+	event.Str("action", action).Str("user", c.who()).Str("remote", c.r.RemoteAddr).Fields(fields).Msg(outcome)
+}
+
+func (c *call) who() string { return cmp.Or(c.user, "(local)") }
+
+// conclude logs a change that has no more to say than whether it worked, and answers.
+func (c *call) conclude(action string, err error, fields ...any) error {
+	c.audit(action, err, fields...)
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func (s *Server) reload(c *call) error {
+	if s.options.Reload == nil {
+		return failure(http.StatusUnprocessableEntity, "the broker has no configuration to read")
+	}
+	result, err := s.options.Reload()
+	c.audit("reload", err)
+	if err != nil {
+		return failure(http.StatusUnprocessableEntity, "nothing was changed: %v", err)
+	}
+	return c.answer(result)
+}
+
+func pause(c *call) error {
+	return c.conclude("pause", c.broker.SetPaused(c.r.Context(), c.destination(), true), "destination", string(c.destination()))
+}
+
+func resume(c *call) error {
+	return c.conclude("resume", c.broker.SetPaused(c.r.Context(), c.destination(), false), "destination", string(c.destination()))
+}
+
+func deleteDestination(c *call) error {
+	force, err := strconv.ParseBool(cmp.Or(c.query.Get("force"), "false"))
+	if err != nil {
+		return failure(http.StatusBadRequest, "force must be true or false")
+	}
+	held, err := c.broker.Delete(c.r.Context(), c.destination(), force)
+	return c.conclude("delete", err, "destination", string(c.destination()), "messages", held)
+}
+
+func closeConnection(c *call) error {
+	id, err := strconv.ParseUint(c.r.PathValue("id"), 10, 64)
+	if err != nil {
+		return failure(http.StatusBadRequest, "a connection's id is a number")
+	}
+	return c.conclude("disconnect", c.broker.Disconnect(id), "connection", id)
+}
+
+func purge(c *call) error { return c.change("purge", c.destination(), c.broker.Purge, nil) }
+
+func replay(c *call) error { return c.change("replay", c.destination(), c.broker.Replay, nil) }
+
+func cancelScheduled(c *call) error {
+	return c.change("cancel", c.boundFor(), c.broker.CancelScheduled, nil)
+}
+
+func move(c *call) error {
+	var to core.Address
+	return c.change("move", c.destination(), func(ctx context.Context, from core.Address, s core.Selection) (core.Progress, error) {
+		return c.broker.Move(ctx, from, to, s)
+	}, &to)
+}
+
+type operation func(context.Context, core.Address, core.Selection) (core.Progress, error)
+
+// change runs an operation on the messages that the request selects. to, unless
+// nil, receives the target that the request must then name.
+func (c *call) change(action string, from core.Address, run operation, to *core.Address) error {
+	request, selection, err := c.readChange(to)
+	if err != nil {
+		return err
+	}
+	stream := progressStream{w: c.w, last: time.Now()}
+	if strings.Contains(c.r.Header.Get("Accept"), ndjson) {
+		selection.Report = func(p core.Progress) { stream.report(Outcome{Progress: p, DryRun: request.DryRun}) }
+	}
+	progress, err := run(c.r.Context(), from, selection)
+	if !request.DryRun {
+		fields := []any{"destination", string(from), "messages", progress.Affected}
+		if to != nil {
+			fields = append(fields, "to", string(*to))
+		}
+		if request.Selector != "" {
+			fields = append(fields, "selector", clip(request.Selector))
+		}
+		c.audit(action, err, fields...)
+	}
+	outcome := Outcome{Progress: progress, DryRun: request.DryRun, Done: err == nil}
+	if err != nil {
+		outcome.Error = fmt.Sprintf("the %s stopped: %v", action, err)
+	}
+	switch {
+	case err != nil && !stream.begun && progress.Affected == 0:
+		return err
+	case selection.Report == nil:
+		return c.answer(outcome)
+	default:
+		stream.write(outcome)
+		return nil
+	}
+}
+
+func (c *call) readChange(to *core.Address) (request Change, selection core.Selection, err error) {
+	if err := c.readBody(&request, maxChangeBytes); err != nil {
+		return request, selection, err
+	}
+	for _, name := range []string{"selector", "limit", "dryRun", "to"} {
+		if c.query.Has(name) { // ignoring it would take more messages than were meant
+			return request, selection, failure(http.StatusBadRequest, "%s belongs in the request's JSON, not in its query", name)
+		}
+	}
+	switch {
+	case request.Limit < 0:
+		return request, selection, failure(http.StatusBadRequest, "limit must not be negative")
+	case (to == nil) != (request.To == ""):
+		return request, selection, failure(http.StatusBadRequest, `a move needs "to", and no other change takes it`)
+	case to != nil:
+		*to = core.ParseAddress(request.To)
+	}
+	selection = core.Selection{Limit: request.Limit, DryRun: request.DryRun}
+	selection.Selector, err = parseSelector(request.Selector)
+	return request, selection, err
+}
+
+// progressStream writes Outcomes a line at a time. A write that fails ends the
+// request's context, and with it the work.
+type progressStream struct {
+	w     http.ResponseWriter
+	last  time.Time
+	begun bool
+}
+
+func (s *progressStream) report(o Outcome) {
+	if time.Since(s.last) >= progressInterval {
+		s.write(o)
+	}
+}
+
+func (s *progressStream) write(o Outcome) {
+	if !s.begun {
+		writeHeader(s.w, http.StatusOK, ndjson)
+	}
+	s.begun, s.last = true, time.Now()
+	extendWriteDeadline(s.w)
+	_ = json.NewEncoder(s.w).Encode(o)
+	_ = http.NewResponseController(s.w).Flush()
+}

@@ -1,0 +1,152 @@
+package admin
+
+import (
+	"encoding/base64"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/selector"
+	"github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+const (
+	// scanTime is how long one request looks for messages that match.
+	scanTime = 500 * time.Millisecond
+	// pageBytes ends a page of messages early, so that its size follows no parameter.
+	pageBytes = 4 << 20
+)
+
+// standardHeaders names a message's fields as STOMP does.
+var standardHeaders = map[message.Field]string{
+	message.CorrelationID: "correlation-id",
+	message.ReplyTo:       "reply-to",
+	message.Type:          "type",
+	message.ContentType:   "content-type",
+	message.GroupID:       "JMSXGroupID",
+	message.GroupSeq:      "JMSXGroupSeq",
+	message.SenderID:      "amqp-message-id",
+}
+
+func peek(c *call) error {
+	return c.listMessages(func(look core.Look) (core.Looked, error) { return c.broker.Peek(c.r.Context(), c.destination(), look) })
+}
+
+func listScheduled(c *call) error {
+	return c.listMessages(func(look core.Look) (core.Looked, error) {
+		return c.broker.Scheduled(c.r.Context(), c.boundFor(), look)
+	})
+}
+
+// boundFor is the destination that narrows a call about scheduled messages, or empty.
+func (c *call) boundFor() core.Address {
+	if text := c.query.Get("destination"); text != "" {
+		return core.ParseAddress(text)
+	}
+	return ""
+}
+
+func (c *call) listMessages(scan func(core.Look) (core.Looked, error)) error {
+	limit, err := c.pageLimit()
+	if err != nil {
+		return err
+	}
+	bodyBytes, err := c.number("bodyBytes", 4096, 0, math.MaxInt)
+	if err != nil {
+		return err
+	}
+	wanted, err := parseSelector(c.query.Get("selector"))
+	if err != nil {
+		return err
+	}
+	page, filled := Page[Message]{Items: []Message{}}, 0
+	looked, err := scan(core.Look{
+		Selector: wanted, After: c.query.Get("after"), Until: time.Now().Add(scanTime),
+		Visit: func(found *core.Peeked) bool {
+			if len(page.Items) == limit || filled >= pageBytes {
+				return false
+			}
+			m := describeMessage(found, bodyBytes)
+			page.Items = append(page.Items, m)
+			filled += len(m.Body) + len(found.Message) - len(found.Message.Payload())
+			return true
+		},
+	})
+	if err != nil {
+		return err
+	}
+	page.Total, page.Next = looked.Total, looked.Next
+	return c.answer(page)
+}
+
+func parseSelector(text string) (*selector.Selector, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
+	parsed, err := selector.Parse(text)
+	if err != nil {
+		return nil, failure(http.StatusBadRequest, "%v", err)
+	}
+	return parsed, nil
+}
+
+// describeMessage copies what it shows, so that a page keeps no large message alive.
+func describeMessage(found *core.Peeked, bodyBytes int) Message {
+	m := Message{
+		ID: found.Message.ID(), Destination: core.Address(found.Destination.String()),
+		Timestamp: fromMillis(found.Message.Timestamp()), Expires: fromMillis(found.Expires()), Due: fromMillis(found.Due),
+		Persistent: found.Persistent(), Priority: found.Message.Priority(), Deliveries: found.Deliveries, InFlight: found.InFlight,
+		Headers: headersOf(&found.Envelope),
+	}
+	if origin := found.Origin(); !origin.IsZero() {
+		m.Origin = core.Address(origin.String())
+	}
+	if found.Note != nil {
+		m.Cause = found.Note.Cause
+	}
+	body := found.Message.Body()
+	if found.Message.BodyKind() == message.StructuredBody {
+		var err error
+		if body, _, err = amqpwire.FlattenBody(found.Message.Payload()); err != nil {
+			body = found.Message.Payload()
+		}
+	}
+	shown := body[:min(len(body), bodyBytes)]
+	m.BodyBytes, m.Truncated = len(body), len(shown) < len(body)
+	if utf8.Valid(body) {
+		m.Body, m.BodyEncoding = strings.ToValidUTF8(string(shown), ""), EncodingText // the cut may split a character
+	} else {
+		m.Body, m.BodyEncoding = base64.StdEncoding.EncodeToString(shown), EncodingBase64
+	}
+	return m
+}
+
+func headersOf(e *message.Envelope) map[string]string {
+	headers := map[string]string{}
+	set := func(name, value string) { headers[strings.Clone(name)] = strings.Clone(value) }
+	for name, value := range e.Message.Properties() {
+		set(name, value.String())
+	}
+	for field, value := range e.Message.Fields() {
+		if name, shown := standardHeaders[field]; shown {
+			set(name, value)
+		}
+	}
+	for name, value := range e.Added() {
+		set(name, value.String())
+	}
+	return headers
+}
+
+// fromMillis reads a time that a client chose, of which 0 is none. It keeps to the years that JSON can spell.
+func fromMillis(millis int64) time.Time {
+	const lastOfYear9999 = 253402300799999
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(min(max(millis, 0), lastOfYear9999)).UTC()
+}

@@ -1,0 +1,80 @@
+package admin
+
+import (
+	_ "embed"
+	"net/http"
+	"strings"
+)
+
+const apiPrefix = "/api/v1"
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// route is one operation of the API, as openapi.yaml describes it.
+type route struct {
+	method, path string
+	role         role
+	handle       func(*call) error
+}
+
+func (s *Server) routes() []route {
+	const destination = "/destinations/{destination}"
+	return []route{
+		{http.MethodGet, "/openapi.yaml", reader, serveOpenAPI},
+		{http.MethodPost, "/reload", administrator, s.reload},
+		{http.MethodGet, "/status", reader, withBroker(s.status)},
+		{http.MethodGet, "/explain", reader, withBroker(explainBroker)},
+		{http.MethodGet, "/destinations", reader, withBroker(listDestinations)},
+		{http.MethodGet, "/subscriptions", reader, withBroker(listSubscriptions)},
+		{http.MethodGet, destination, reader, withBroker(getDestination)},
+		{http.MethodDelete, destination, administrator, withBroker(deleteDestination)},
+		{http.MethodGet, destination + "/explain", reader, withBroker(explainDestination)},
+		{http.MethodGet, destination + "/messages", reader, withBroker(peek)},
+		{http.MethodPost, destination + "/messages", administrator, withBroker(send)},
+		{http.MethodPost, destination + "/purge", administrator, withBroker(purge)},
+		{http.MethodPost, destination + "/move", administrator, withBroker(move)},
+		{http.MethodPost, destination + "/replay", administrator, withBroker(replay)},
+		{http.MethodPost, destination + "/pause", administrator, withBroker(pause)},
+		{http.MethodPost, destination + "/resume", administrator, withBroker(resume)},
+		{http.MethodGet, "/scheduled", reader, withBroker(listScheduled)},
+		{http.MethodPost, "/scheduled/cancel", administrator, withBroker(cancelScheduled)},
+		{http.MethodGet, "/connections", reader, withBroker(listConnections)},
+		{http.MethodDelete, "/connections/{id}", administrator, withBroker(closeConnection)},
+	}
+}
+
+// mountAPI serves the routes, and answers in JSON for any other path or method below the prefix.
+func (s *Server) mountAPI() {
+	methods := map[string][]string{}
+	for _, r := range s.routes() {
+		s.mux.Handle(r.method+" "+apiPrefix+r.path, s.guard(r.role, r.handle))
+		methods[r.path] = append(methods[r.path], r.method)
+	}
+	for path, allowed := range methods {
+		s.mux.Handle(apiPrefix+path, s.guard(anyone, func(c *call) error {
+			c.w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return failure(http.StatusMethodNotAllowed, "this path takes %s", strings.Join(allowed, " or "))
+		}))
+	}
+	s.mux.Handle(apiPrefix+"/", s.guard(anyone, func(*call) error {
+		return failure(http.StatusNotFound, "the API has no such path; %s/openapi.yaml lists them. "+
+			"In a path, the slashes of a destination must be percent-encoded", apiPrefix)
+	}))
+}
+
+// withBroker holds a handler back while there is no broker, as on a standby.
+func withBroker(handle func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if c.broker == nil {
+			return failure(http.StatusServiceUnavailable, "not ready: %s", c.notReady)
+		}
+		return handle(c)
+	}
+}
+
+func serveOpenAPI(c *call) error {
+	writeHeader(c.w, http.StatusOK, "application/yaml")
+	_, _ = c.w.Write(openAPI)
+	return nil
+}

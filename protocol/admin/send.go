@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/auth"
+	"github.com/ferrymq/ferry/core/message"
+)
+
+const (
+	maxSendBytes = 16 << 20
+	// sendTimeout bounds the wait for the store's confirmation.
+	sendTimeout = 20 * time.Second
+)
+
+func send(c *call) error {
+	var request Send
+	if err := c.readBody(&request, maxSendBytes); err != nil {
+		return err
+	}
+	to, ok := c.destination().Destination()
+	if !ok {
+		return failure(http.StatusBadRequest, "a message is sent to a queue or a topic, not to a subscription")
+	}
+	m, err := request.build()
+	if err != nil {
+		return err
+	}
+	err = c.sendAndWait(to, m)
+	c.audit("send", err, "destination", to.String(), "bytes", len(m.Body()))
+	if err != nil {
+		return err
+	}
+	return c.answer(Sent{ID: m.ID()})
+}
+
+func (s *Send) build() (message.Message, error) {
+	var b message.Builder
+	b.Reset()
+	b.SetPersistent(s.Persistent == nil || *s.Persistent)
+	if s.Priority != nil {
+		if b.Priority = *s.Priority; b.Priority > message.MaxPriority {
+			return nil, failure(http.StatusBadRequest, "priority must be from 0 to %d", message.MaxPriority)
+		}
+	}
+	properties := maps.Clone(s.Headers)
+	for field, name := range standardHeaders {
+		value := properties[name]
+		if field == message.ReplyTo && value != "" {
+			value = message.ParseAnyDestination(value).String()
+		}
+		b.SetField(field, value)
+		delete(properties, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if name == "" {
+			return nil, failure(http.StatusBadRequest, "a header has no name")
+		}
+		b.AddProperty(name, message.StringValue(properties[name]))
+	}
+	switch s.BodyEncoding {
+	case "", EncodingText:
+		b.BodyKind = message.TextBody
+		return b.Build([]byte(s.Body)), nil
+	case EncodingBase64:
+		body, err := base64.StdEncoding.DecodeString(s.Body)
+		if err != nil {
+			return nil, failure(http.StatusBadRequest, "body: %v", err)
+		}
+		return b.Build(body), nil
+	default:
+		return nil, failure(http.StatusBadRequest, "bodyEncoding must be %s or %s", EncodingText, EncodingBase64)
+	}
+}
+
+// sendAndWait sends as a client of its own. Where a client would wait for room, it fails.
+func (c *call) sendAndWait(to message.Destination, m message.Message) error {
+	session, err := c.broker.Connect(core.ClientInfo{
+		Protocol: "http", Listener: "http", Remote: c.r.RemoteAddr, Identity: auth.Identity{Name: c.user}, Trusted: true,
+	}, oneShot{})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), sendTimeout)
+	defer cancel()
+	// Close returns once the message is safe, which a failing store puts off for as long as it fails.
+	closed := make(chan error, 1)
+	producer, err := session.Producer(to)
+	if err == nil {
+		err = producer.Send(m, nil)
+	}
+	go func() { closed <- errors.Join(err, session.Close()) }()
+	select {
+	case err := <-closed:
+		return err
+	case <-ctx.Done():
+		return failure(http.StatusServiceUnavailable, "the store has not confirmed the message, which may yet arrive")
+	}
+}
+
+// oneShot is the client of a session that sends a message and closes, and so waits for nothing.
+type oneShot struct{}
+
+func (oneShot) Wake(bool)           {}
+func (oneShot) Resume()             {}
+func (oneShot) Evict(error)         {}
+func (oneShot) Idle() time.Duration { return 0 }
