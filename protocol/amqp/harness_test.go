@@ -23,6 +23,7 @@ type setup struct {
 	policy   policy.Policy
 	settings policy.Settings
 	listener transport.Settings
+	tls      *transport.TLS
 	users    *auth.Config
 }
 
@@ -61,7 +62,7 @@ func newRig(t testing.TB, configure func(*setup)) *rig {
 	}
 	r.broker, err = core.Open(options)
 	r.check(err)
-	r.listener, err = transport.New(transport.Options{Name: "amqp", AMQP: NewHandler(r.broker), Settings: s.listener, Log: options.Log})
+	r.listener, err = transport.New(transport.Options{Name: "amqp", AMQP: NewHandler(r.broker), TLS: s.tls, Settings: s.listener, Log: options.Log})
 	r.check(err)
 	return r
 }

@@ -46,9 +46,10 @@ func (c *conn) onProtocolHeader(header string) error {
 	return nil
 }
 
-// mechanisms lists those to offer, the most preferred first (§5.3.3.1).
+// mechanisms lists those to offer, the most preferred first (§5.3.3.1). Clients
+// choose EXTERNAL over their password, so it is offered only where it will succeed.
 func (c *conn) mechanisms() []string {
-	if c.socket.Certificate() != nil {
+	if certificate := c.socket.Certificate(); certificate != nil && c.broker.KnowsCertificate(certificate) {
 		return []string{saslExternal, saslPlain, saslAnonymous}
 	}
 	return []string{saslPlain, saslAnonymous}

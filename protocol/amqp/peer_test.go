@@ -36,8 +36,10 @@ type peer struct {
 }
 
 // dial connects, and says nothing.
-func (r *rig) dial() *peer {
-	p := &peer{rig: r, socket: r.pipe(), window: 100_000, counts: map[uint32]uint32{}, limits: map[uint32]uint32{}}
+func (r *rig) dial() *peer { return r.speakOn(r.pipe()) }
+
+func (r *rig) speakOn(socket net.Conn) *peer {
+	p := &peer{rig: r, socket: socket, window: 100_000, counts: map[uint32]uint32{}, limits: map[uint32]uint32{}}
 	go p.listen()
 	return p
 }
