@@ -71,6 +71,7 @@ func (in *incoming) retry() {
 		a := in.parked.front()
 		if in.closed && (!a.settled || in.coordinator) {
 			a.txn.doom(errAbandoned)
+			in.session.conn.relayed.Remove(relayKey(a.to)) // or the core would go on showing it as blocked
 		} else if !in.submit(a) {
 			return
 		}

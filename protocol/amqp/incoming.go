@@ -3,7 +3,6 @@ package amqp
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/message"
@@ -56,7 +55,7 @@ func (l *link) acceptSender(attach, answer *wire.Attach) error {
 	in := &incoming{link: l, coordinator: attach.Target.Coordinator, presettled: attach.SenderSettleMode == wire.SendSettled,
 		settleSecond: attach.ReceiverSettleMode == wire.SettleSecond,
 		canReject:    attach.Source == nil || len(attach.Source.Outcomes) == 0 || slices.Contains(attach.Source.Outcomes, outcomeRejected),
-		sizeLimit:    c.broker.Limits().MessageBytes, sizeSetting: "limits.messageSize",
+		sizeLimit:    c.broker.Limits().MessageBytes, sizeSetting: "limits.message",
 		credit: credit{deliveryCount: attach.InitialDeliveryCount.Or(0)}}
 	if limit := c.socket.Settings().MaxFrameBytes; limit > 0 && limit < in.sizeLimit {
 		in.sizeLimit, in.sizeSetting = limit, "the listener's maxFrameSize"
@@ -236,26 +235,6 @@ func (in *incoming) send(a *arrival) error {
 		return err
 	}
 	return producer.Send(a.message, tx)
-}
-
-// relayTo returns the producer for a message's own address, which is where its rights are checked.
-func (c *conn) relayTo(to amqpmsg.Address) (*core.Producer, error) {
-	if to.Text == "" {
-		return nil, wire.Errorf(wire.InvalidField, "a message on a link with no target address needs a `to` address")
-	}
-	key := to.Text
-	if to.Bare != message.Queue && !strings.Contains(key, "://") {
-		key = to.Destination().String()
-	}
-	if producer := c.relayed.Get(key); producer != nil {
-		return producer, nil
-	}
-	all, _ := parseAddress(to)
-	producer, err := c.core.Producer(all...)
-	if err == nil {
-		c.relayed.Put(key, producer)
-	}
-	return producer, err
 }
 
 // refuse tells the client that a delivery failed. If no disposition can say so, it closes the link.

@@ -143,6 +143,21 @@ func TestParkedPresettledMessagesOutliveTheirLinkAndBrieflyTheirConnection(t *te
 	})
 }
 
+func TestBlockedRelayLinkLeavesNoBlockedProducerBehind(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		r.put("q", bulky("a b")...)
+		p := r.connect()
+		stalls := func() int { return strings.Count(r.log.String(), "producer blocked") }
+		for range 2 {
+			before := stalls()
+			p.attach(senderTo(0, "")).send(0, join((&wire.Properties{To: "q"}).Append(nil), bulky("c")[0]))
+			p.detach(0, true)
+			equal(r.t, "stalls that have begun", stalls()-before, 1)
+		}
+		equal(r.t, "consumed", r.consume("q"), "a b")
+	})
+}
+
 func TestCommitWaitsForItsParkedSends(t *testing.T) {
 	scenario(t, smallQueues, func(r *rig) {
 		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))

@@ -1,0 +1,33 @@
+package amqp
+
+import (
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/protocol/internal/amqpmsg"
+	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
+)
+
+// relayTo returns the producer for a message on the anonymous relay. Making it checks the sender's rights.
+func (c *conn) relayTo(to amqpmsg.Address) (*core.Producer, error) {
+	if to.Text == "" {
+		return nil, wire.Errorf(wire.InvalidField, "a message on a link with no target address needs a `to` address")
+	}
+	key := relayKey(to)
+	if producer := c.relayed.Get(key); producer != nil {
+		return producer, nil
+	}
+	all, _ := parseAddress(to)
+	producer, err := c.core.Producer(all...)
+	if err == nil {
+		c.relayed.Put(key, producer)
+	}
+	return producer, err
+}
+
+// relayKey is the same for two addresses only if they mean the same. It is mostly the address itself.
+func relayKey(to amqpmsg.Address) string {
+	if _, prefixed := message.ParseDestination(to.Text); prefixed || to.Bare == message.Queue {
+		return to.Text
+	}
+	return to.Destination().String()
+}
