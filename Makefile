@@ -51,7 +51,7 @@ bench: ## Run the Go benchmarks
 	go test -p 1 -run '^$$' -bench . -benchmem $(TESTFLAGS) ./...
 
 interop: $(NODE_MODULES) ## Test the binary against real clients, databases and brokers
-	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/... ./storage/jdbc/
+	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/... ./storage/jdbc/ ./storage/jdbcjournal/
 
 dist: $(NFPM) ## Build binaries and packages for PLATFORMS into dist/
 	cmd/ferry/packaging/dist.sh $(VERSION) $(NFPM) $(PLATFORMS)
