@@ -1,0 +1,31 @@
+# Drives Net::Stomp. clients_test.go describes the command line.
+
+use strict;
+use warnings;
+use Net::Stomp;
+
+my ($url, $verb, $name, @bodies) = @ARGV;
+my ($scheme, $user, $password, $host, $port) = $url =~ m{^(\w+)://(.*?):(.*)@(.*):(\d+)$} or die "bad URL $url";
+my $destination = "/queue/$name";
+$| = 1;
+
+my $stomp = Net::Stomp->new({
+    hostname => $host, port => $port, connect_delay => 1,
+    ssl => $scheme eq 'tls', ssl_options => { SSL_ca_file => $ENV{CA_FILE} },
+});
+$stomp->connect({ login => $user, passcode => $password })->command eq 'CONNECTED' or die 'refused';
+
+if ($verb eq 'send') {
+    $stomp->send_transactional({ destination => $destination, body => $_, persistent => 'true' }) or die 'no receipt' for @bodies;
+}
+else {
+    $stomp->subscribe({ destination => $destination, ack => 'client-individual' });
+    while (1) {
+        my $frame = $stomp->receive_frame or next;    # the next call reconnects
+        $frame->command eq 'MESSAGE' or die 'unexpected ' . $frame->as_string;
+        $stomp->ack({ frame => $frame }) unless $frame->body eq 'keep';
+        print 'got ', $frame->body, "\n";
+        last if $frame->body eq 'end';
+    }
+}
+$stomp->disconnect;
