@@ -167,11 +167,11 @@ func findKey(key, path string, section reflect.Type) string {
 
 func (d *decoder) list(n *document.Node, path string, f field, value reflect.Value) {
 	items, isNames := n.Children, value.Type() == reflect.TypeFor[Names]()
-	switch {
-	case n.Shape == document.Section:
+	switch n.Shape {
+	case document.Section:
 		d.fail(n, path, "expected a list; start each entry with `- `")
 		return
-	case n.Shape == document.Scalar:
+	case document.Scalar:
 		items = []*document.Node{n}
 	}
 	value.Set(reflect.MakeSlice(value.Type(), 0, len(items)))

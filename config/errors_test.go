@@ -56,7 +56,7 @@ func TestEachErrorSaysWhereAndWhatWouldBeRight(t *testing.T) {
 }
 
 func TestAllErrorsAreReportedInOneGo(t *testing.T) {
-	cfg := loadYAML(t, "composites: [{queue: a, forwardTo: a}]\nlimits: {memory: x}\npolicies: [{cursor: vm}]\nnmae: a\nstomp: 0.0.0.0:1")
+	cfg := loadYAML(t, "composites: [{queue: a, forwardTo: a}]\nlimits: {memory: x}\npolicies: [{cursor: vm}]\nnayme: a\nstomp: 0.0.0.0:1")
 	wantNotes(t, cfg, Error, ":1: …loop", ":2: …not a size", ":3: …no destination", ":4: …unknown key", ":5: …beyond loopback")
 	if text := cfg.Err().Error(); !strings.HasPrefix(text, "the configuration has 5 errors:\n") || strings.Count(text, "\n") != 5 {
 		t.Errorf("got %s", text)

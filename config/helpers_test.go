@@ -57,8 +57,9 @@ func wantNotes(t testing.TB, cfg *Config, verdict Verdict, wants ...string) {
 		t.Fatalf("got %d notes of the verdict %s, want %d: %q", len(notes), verdict, len(wants), notes)
 	}
 	for i, want := range wants {
-		rest, found := notes[i].String(), true
+		rest := notes[i].String()
 		for part := range strings.SplitSeq(want, "…") {
+			var found bool
 			if _, rest, found = strings.Cut(rest, part); !found {
 				t.Errorf("got  %s\nwant %s", notes[i], want)
 				break

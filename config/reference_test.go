@@ -88,7 +88,7 @@ type referenceWriter struct {
 }
 
 func (w *referenceWriter) section(title, path, intro string, t reflect.Type) {
-	fmt.Fprintf(w, "\n### %s\n\n", title)
+	fmt.Fprintf(&w.Builder, "\n### %s\n\n", title)
 	if short, ok := shortField(t); ok {
 		intro += fmt.Sprintf(" A lone value sets `%s`.", short.name)
 	}
@@ -107,7 +107,7 @@ func (w *referenceWriter) section(title, path, intro string, t reflect.Type) {
 			}
 			value += fmt.Sprintf(" [%s](#%s)", w.seen[inner], strings.ToLower(strings.ReplaceAll(w.seen[inner], ".", "")))
 		}
-		fmt.Fprintf(w, "| `%s` | %s | %s | %s |\n", f.name, value, defaultOf(f, defaultsOf(t)), markdown(f.tag.Get("doc"))+scopeOf(f))
+		fmt.Fprintf(&w.Builder, "| `%s` | %s | %s | %s |\n", f.name, value, defaultOf(f, defaultsOf(t)), markdown(f.tag.Get("doc"))+scopeOf(f))
 	}
 	for _, f := range below {
 		w.section(join(path, f.name), join(path, f.name), f.tag.Get("doc"), sectionOf(f.typ))

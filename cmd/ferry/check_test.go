@@ -26,8 +26,9 @@ func runOnFile(t *testing.T, name, text, line string) (stdout, stderr string, st
 // wantPhrases looks for phrases in order, however the text is aligned.
 func wantPhrases(t *testing.T, text string, phrases ...string) {
 	t.Helper()
-	rest, found := strings.Join(strings.Fields(text), " "), true
+	rest := strings.Join(strings.Fields(text), " ")
 	for _, phrase := range phrases {
+		var found bool
 		if _, rest, found = strings.Cut(rest, phrase); !found {
 			t.Fatalf("%q is missing or out of order in:\n%s", phrase, text)
 		}
