@@ -113,7 +113,8 @@ func TestBodyKinds(t *testing.T) {
 		"sequence":     {section(wire.CodeSequence, wire.List()), message.StructuredBody, ""},
 	} {
 		m := decode(t, c.sections)
-		equal(t, name, fmt.Sprint(m.BodyKind(), m.Body()), fmt.Sprint(c.kind, []byte(c.body)))
+		equal(t, name, m.BodyKind(), c.kind)
+		equal(t, name, string(m.Body()), c.body)
 	}
 }
 
