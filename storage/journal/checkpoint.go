@@ -42,7 +42,7 @@ func (s *engine) keep() {
 		case s.ctx.Err() != nil || errors.Is(err, storage.ErrFenced):
 			return
 		case err != nil && !failing:
-			s.log.Error().Err(err).Msg("checkpoints are failing; the journal grows until they succeed")
+			s.log.Error().Err(err).Msg("cannot write a checkpoint or reclaim space; the journal grows until that succeeds")
 			wake = nil
 		case err == nil && failing:
 			s.log.Info().Msg("checkpoints have resumed")
