@@ -139,7 +139,18 @@ type appender struct {
 	vfs.File
 }
 
-func (f files) Remove(fd storage.FileDesc) error { return f.fs.Remove(f.path(fd.String())) }
+// Close reports no failure, as Remove does not. Sync has said whether the content is safe.
+func (a appender) Close() error {
+	_ = a.File.Close()
+	return nil
+}
+
+// Remove reports no failure, which would make a compaction panic when it tries
+// again. The next open removes a file that is left.
+func (f files) Remove(fd storage.FileDesc) error {
+	_ = f.fs.Remove(f.path(fd.String()))
+	return nil
+}
 
 func (f files) Rename(from, to storage.FileDesc) error {
 	if err := f.fs.Rename(f.path(from.String()), f.path(to.String())); err != nil {

@@ -11,6 +11,7 @@
 //     torn tail. Package paged checks a digest of all rows instead.
 //   - A damaged manifest is never recovered by guessing; the index is rebuilt.
 //   - A read-only open fails if there are two logs, so it is shown them as one.
+//   - A compaction that fails to clean up panics, so it is never told that it did.
 //   - Deletes free no space, so the table is compacted once most of it is dead.
 package leveldb
 

@@ -1,0 +1,43 @@
+package leveldb
+
+import (
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/syndtr/goleveldb/leveldb/util"
+
+	"github.com/ferrymq/ferry/storage/internal/paged"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+func TestCompactionSurvivesFailingToCleanUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := vfs.NewMem()
+		table := &table{files: files{fs, "index"}}
+		if err := table.Open(); err != nil {
+			t.Fatal(err)
+		}
+		if err := table.Write([]paged.Row{{Key: []byte("k"), Value: []byte("v")}}); err != nil {
+			t.Fatal(err)
+		}
+		// The first table is the flushed log, and the second the compaction's.
+		var syncs atomic.Int64
+		fs.SetHook(func(op vfs.Op) error {
+			if strings.HasSuffix(op.Path, ".ldb") && (op.Kind == "remove" || op.Kind == "sync" && syncs.Add(1) == 2) {
+				return syscall.EIO
+			}
+			return nil
+		})
+		_ = table.db.CompactRange(util.Range{}) // it may return before the retry
+		time.Sleep(time.Minute)
+		if value, err := table.Get([]byte("k")); string(value) != "v" || syncs.Load() != 3 {
+			t.Errorf("got %q, %v after %d syncs", value, err, syncs.Load())
+		}
+		_ = table.Close() // it never fails
+		time.Sleep(time.Minute)
+	})
+}
