@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/journal"
@@ -285,5 +286,49 @@ func TestEveryByteOfTheLogIsChecked(t *testing.T) {
 		} else if _, ok := errors.AsType[*journal.DamageError](err); !ok {
 			t.Fatalf("byte %d: %v", at, err)
 		}
+	}
+}
+
+// A store that was killed has no seal, and its index is behind. All but its last
+// frame, which here changes nothing, must still be vouched for.
+func TestDamageToAKilledStore(t *testing.T) {
+	fs, random := vfs.NewMem(), rand.New(rand.NewPCG(*firstSeed, 4))
+	opts := journal.Options{FS: fs, SegmentBytes: 4 << 10, CheckpointBytes: 1 << 20, CheckpointInterval: time.Hour}
+	r := newRig(t, memKinds()[1], opts)
+	for range 20 {
+		must(t, storage.ApplyAndWait(r.store, r.model.RandomBatch(random)))
+	}
+	r.apply(&storage.Batch{Drops: []storage.QueueID{1 << 40}})
+	killed := fs.Kill()
+	r.close()
+	segments, _ := storeFiles(killed, r.dir)
+	for try := range *damages + len(segments) {
+		r.opts.FS = killed.Kill()
+		path := segments[try%len(segments)]
+		data, err := vfs.ReadFile(killed, path)
+		must(t, err)
+		switch at := random.IntN(len(data)); {
+		case try < len(segments):
+			must(t, r.opts.FS.Remove(path))
+		case random.IntN(4) == 0:
+			must(t, vfs.WriteFile(r.opts.FS, path, data[:at]))
+		default:
+			data[at] ^= 1 << random.IntN(8)
+			must(t, vfs.WriteFile(r.opts.FS, path, data))
+		}
+		if err = r.open(); err == nil {
+			r.check()
+			r.close()
+			continue
+		}
+		if _, ok := errors.AsType[*journal.DamageError](err); !ok {
+			t.Fatalf("try %d: %v", try, err)
+		}
+		if report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind); err != nil || len(report.Damage) == 0 {
+			t.Fatalf("try %d: repair reported %+v, %v", try, report, err)
+		}
+		must(t, r.open())
+		_, err = readAll(r.store)
+		must(t, errors.Join(err, r.store.Close()))
 	}
 }

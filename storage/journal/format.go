@@ -87,6 +87,14 @@ func (h frameHeader) put(b []byte) {
 	binary.LittleEndian.PutUint32(b[len(b):frameHeaderBytes], codec.Sum(0, b))
 }
 
+// nextFrame returns the frame that follows a synced segment's end.
+func nextFrame(g segmentHeader, end int64) []byte {
+	ops := []byte{byte(opNext)}
+	b := append(make([]byte, frameHeaderBytes), ops...)
+	frameHeader{tag: g.tag(), offset: end, synced: end, opsBytes: 1, opsCRC: codec.Sum(0, ops)}.put(b)
+	return b
+}
+
 func decodeFrameHeader(b []byte) (h frameHeader, ok bool) {
 	if len(b) < frameHeaderBytes || !endsInCRC(b[:frameHeaderBytes]) {
 		return h, false

@@ -23,6 +23,7 @@ const (
 	opTrim                     // last seq, last add, first segment, catalog segment
 	opSeal                     // the store was closed cleanly
 	opCarry                    // mark, then as opQueue: a queue in the catalog
+	opNext                     // the log goes on in the next segment
 	opCodes
 )
 
@@ -78,7 +79,7 @@ func (r *opReader) next() bool {
 		r.queue = storage.QueueID(in.Uint())
 	case opTrim:
 		r.progress = readProgress(in)
-	case opSeal:
+	case opSeal, opNext:
 	default:
 		in.Fail()
 	}

@@ -178,6 +178,9 @@ func (s *engine) openTail(checkpointed Position) error {
 	if e.end < e.synced {
 		return e.fault
 	}
+	if e.continued {
+		return d.damage(Position{Segment: last.number + 1}, "the file is missing")
+	}
 	if !e.sealed || len(e.orphans) > 0 {
 		s.log.Warn().Str("file", d.path(last.number)).Int64("offset", e.end).Int("torn_frames", len(e.orphans)).
 			Msg("the store was not closed cleanly; the journal is cut after its last whole frame")

@@ -201,7 +201,8 @@ type ending struct {
 	fault error
 	// synced is the most that any frame, even one beyond the end, knew to be durable.
 	synced int64
-	sealed bool
+	// sealed and continued say that the last frame is a seal, or points to the next segment.
+	sealed, continued bool
 	// orphans are the offsets of the frames from the end on.
 	orphans []int64
 }
@@ -213,7 +214,7 @@ func (sc *scanner) findEnd(from int64) (ending, error) {
 		h, err := sc.wholeFrame(e.end)
 		if e.fault = err; err == nil {
 			e.end, e.synced = h.end(), max(e.synced, h.synced)
-			e.sealed = len(sc.ops) == 1 && opCode(sc.ops[0]) == opSeal
+			e.sealed, e.continued = bytes.Equal(sc.ops, []byte{byte(opSeal)}), bytes.Equal(sc.ops, []byte{byte(opNext)})
 		} else if !isDamage(err) {
 			return e, err
 		}

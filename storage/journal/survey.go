@@ -79,12 +79,16 @@ func (v *survey) planMissing() {
 	for number := max(low, 1); number <= high; number++ {
 		i := int(number - low)
 		if i == len(v.plans) || v.plans[i].header.number != number {
-			v.plans = slices.Insert(v.plans, i, &segmentPlan{missing: true})
+			v.plans = slices.Insert(v.plans, i, v.missingPlan(number))
 		}
-		if plan := v.plans[i]; plan.missing || plan.headless || plan.header.storeID != v.disk.storeID {
+		if plan := v.plans[i]; plan.headless || plan.header.storeID != v.disk.storeID {
 			plan.header, plan.headless = segmentHeader{storeID: v.disk.storeID, number: number}, true
 		}
 	}
+}
+
+func (v *survey) missingPlan(number int64) *segmentPlan {
+	return &segmentPlan{header: segmentHeader{storeID: v.disk.storeID, number: number}, missing: true, headless: true}
 }
 
 // planMissingStart deals with segments that are needed and are older than any that
@@ -95,8 +99,7 @@ func (v *survey) planMissingStart() error {
 		return nil
 	}
 	for from := v.checkpoint.at.Segment; from > 0 && from < v.plans[0].header.number; {
-		header := segmentHeader{storeID: v.disk.storeID, number: v.plans[0].header.number - 1}
-		v.plans = slices.Insert(v.plans, 0, &segmentPlan{header: header, missing: true, headless: true})
+		v.plans = slices.Insert(v.plans, 0, v.missingPlan(v.plans[0].header.number-1))
 	}
 	for i := 0; i < len(v.plans) && v.plans[i].end == 0; i++ {
 		if err := v.walk(i); err != nil {
@@ -145,11 +148,14 @@ func (v *survey) walk(i int) error {
 		}
 		reach, plan.orphans = max(reach, ending.synced, ending.end), ending.orphans
 	}
+	if ending.continued && i+1 == len(v.plans) {
+		v.plans = append(v.plans, v.missingPlan(number+1))
+	}
 	before := len(v.report.Damage)
 	if err := v.walkFrames(sc, plan, reach, exact); err != nil {
 		return err
 	}
-	unknown := !exact && !ending.sealed
+	unknown := !ending.sealed && !ending.continued
 	v.report.TornTail = unknown && len(v.report.Damage) == before
 	if plan.headless {
 		v.found(sc.damage(0, "the segment's header is wrong"), number, min(sc.size, segmentHeaderBytes), unknown && plan.end == segmentHeaderBytes)

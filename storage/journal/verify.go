@@ -121,7 +121,7 @@ func (v *survey) run(ctx context.Context) error {
 		return err
 	}
 	v.planMissing()
-	for i := range v.plans {
+	for i := 0; i < len(v.plans); i++ { // a walk may add one
 		if err := cmp.Or(ctx.Err(), v.walk(i)); err != nil {
 			return err
 		}

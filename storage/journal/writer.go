@@ -18,7 +18,7 @@ const (
 	frameBytes = 256 << 10
 	// maxUnsyncedBytes forces a sync, and so bounds the tail's buffer.
 	maxUnsyncedBytes = 4 << 20
-	// sealBytes is kept free in every segment, so that a full disk allows a clean close.
+	// sealBytes is kept free in every segment, for the seal or the pointer to the next.
 	sealBytes = frameHeaderBytes + 1
 
 	minRetryDelay = 10 * time.Millisecond
@@ -205,7 +205,10 @@ func (w *writer) roll(need int64) error {
 	if err != nil {
 		return err
 	}
-	_ = t.close() // it is synced
+	// Nothing else would show that a store which was killed has lost its last file.
+	// The log is whole without this frame, so it is neither synced nor required.
+	_, _ = t.file.WriteAt(nextFrame(t.header, t.end.offset), t.end.offset)
+	_ = t.close()
 	t.start(header, file, segmentHeaderBytes)
 	w.mustRoll, w.syncs = false, 0
 	return nil
