@@ -16,6 +16,7 @@ package stomp
 import (
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
@@ -30,13 +31,16 @@ import (
 const largeFrameBytes = 64 << 10
 
 // NewHandler returns the STOMP front-end of a broker, for any number of listeners.
-func NewHandler(broker *core.Broker) transport.Handler { return handler{broker} }
+func NewHandler(broker *core.Broker) transport.Handler { return &handler{broker: broker} }
 
-type handler struct{ broker *core.Broker }
+type handler struct {
+	broker      *core.Broker
+	parkedBytes atomic.Int64
+}
 
-func (h handler) Serve(link *transport.Conn) {
+func (h *handler) Serve(link *transport.Conn) {
 	c := &conn{broker: h.broker, link: link}
-	c.out.link = link
+	c.out.link, c.parked.total = link, &h.parkedBytes
 	c.close(c.run())
 }
 
@@ -100,7 +104,7 @@ func (c *conn) mayRead() bool {
 		return false
 	case !c.parked.empty():
 		// Reserving now could take the very memory that the parked send waits for.
-		return c.parked.bytes+c.halfRead < maxParkedBytes
+		return c.parked.hasRoom(c.halfRead, c.broker.Limits().MemoryBytes)
 	case c.halfRead > max(largeFrameBytes, c.reserved):
 		if !c.session.Reserve(c.halfRead - c.reserved) {
 			return false
@@ -227,6 +231,9 @@ func (c *conn) close(cause error) {
 	if dropped := c.parked.sends(); dropped > 0 {
 		c.link.Log(zerolog.WarnLevel).Err(cause).Int("sends", dropped).
 			Msg("connection ended while blocked; its waiting sends were never confirmed, and are dropped")
+	}
+	for !c.parked.empty() {
+		c.parked.pop()
 	}
 	last, ok := errors.AsType[*farewell](cause)
 	if !ok {

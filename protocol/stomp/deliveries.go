@@ -13,7 +13,7 @@ import (
 )
 
 // turnBytes is how much one subscription delivers before the next has its turn.
-const turnBytes = 64 << 10
+const turnBytes = 32 << 10
 
 // deliveries takes messages from a connection's consumers, in turn.
 type deliveries struct {

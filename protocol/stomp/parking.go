@@ -3,14 +3,21 @@ package stomp
 import (
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/protocol/internal/stompwire"
 )
 
-// maxParkedBytes is how much may wait behind a blocked SEND before reading pauses.
-const maxParkedBytes = 1 << 20
+// Reading pauses once maxParkedBytes wait behind a blocked SEND, or just
+// minParkedBytes while all connections together have parked their share of the
+// broker's memory limit.
+const (
+	maxParkedBytes = 1 << 20
+	minParkedBytes = 16 << 10
+	parkedShare    = 8 // an eighth
+)
 
 // parking holds a SEND that has found no room, and the frames that came after it.
 //
@@ -19,6 +26,7 @@ const maxParkedBytes = 1 << 20
 type parking struct {
 	frames []*stompwire.Frame
 	bytes  int
+	total  *atomic.Int64 // the bytes of all connections
 	// message is that SEND, built. It takes the place of the frame's body.
 	message message.Message
 	// boundaries counts the parked BEGINs, COMMITs and ABORTs of each transaction.
@@ -26,6 +34,19 @@ type parking struct {
 }
 
 func (p *parking) empty() bool { return len(p.frames) == 0 }
+
+// hasRoom reports whether more may be read, beside a frame that is half read.
+func (p *parking) hasRoom(halfRead int, memoryLimit int64) bool {
+	if p.total.Load() > max(memoryLimit/parkedShare, 4*maxParkedBytes) {
+		return p.bytes+halfRead < minParkedBytes
+	}
+	return p.bytes+halfRead < maxParkedBytes
+}
+
+func (p *parking) charge(bytes int) {
+	p.bytes += bytes
+	p.total.Add(int64(bytes))
+}
 
 func (p *parking) sends() (n int) {
 	for _, frame := range p.frames {
@@ -55,7 +76,7 @@ func (p *parking) pop() {
 	p.count(p.frames[0], -1)
 	p.frames[0] = nil
 	if p.frames = p.frames[1:]; p.empty() {
-		*p = parking{}
+		*p = parking{total: p.total}
 	}
 }
 
@@ -65,7 +86,7 @@ func (p *parking) count(frame *stompwire.Frame, change int) {
 	for _, h := range frame.Headers {
 		size += headerOverhead + len(h.Name) + len(h.Value)
 	}
-	p.bytes += change * size
+	p.charge(change * size)
 
 	if c := frame.Command; c == stompwire.Begin || c == stompwire.Commit || c == stompwire.Abort {
 		if p.boundaries == nil {
@@ -99,7 +120,7 @@ func (c *conn) retryParked() error {
 		frame := c.parked.frames[0]
 		err := c.handle(frame)
 		if errors.Is(err, core.ErrFull) {
-			c.parked.bytes -= len(frame.Body)
+			c.parked.charge(-len(frame.Body))
 			frame.Body = nil
 			return nil
 		}

@@ -71,6 +71,30 @@ func TestParkingIsBoundedAndSuspendsTheHeartBeatDeadline(t *testing.T) {
 	})
 }
 
+func TestManyBlockedClientsShareOneBound(t *testing.T) {
+	inBubble(t, roomForOne(nil), func(t *testing.T, r *rig) {
+		const clients = 12
+		settings := policy.DefaultSettings()
+		roomForOne(nil).broker(&settings)
+		settings.Limits.MemoryBytes = 40 << 20
+		r.broker.Reload(settings, nil)
+		share := int(r.broker.Limits().MemoryBytes / parkedShare)
+		fill := func() (taken int) {
+			for c := r.connect(); c.tryWrite(wire("SEND|destination:q", big(0))) == nil; {
+				taken += len(big(0))
+			}
+			return taken
+		}
+		total := 0
+		for range clients {
+			total += fill()
+		}
+		if total < share*9/10 || total > share+clients*4*minParkedBytes {
+			t.Fatalf("%d bytes were taken in, for a share of %d", total, share)
+		}
+	})
+}
+
 func TestBlockedClientThatLeavesLosesNothingAndHoldsNothing(t *testing.T) {
 	for _, last := range []string{"UNSUBSCRIBE|id:s", "DISCONNECT", "NONSENSE"} {
 		inBubble(t, roomForOne(nil), func(_ *testing.T, r *rig) {

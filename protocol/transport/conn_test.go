@@ -63,6 +63,26 @@ func TestSilentSocketsKeepNobodyOutAndThenGo(t *testing.T) {
 	})
 }
 
+func TestMemoryGoesBackOnceACrowdHasLeft(t *testing.T) {
+	forcedCollections := func() uint32 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return stats.NumForcedGC
+	}
+	for crowd, want := range map[int]bool{10: false, exodusSize: true} {
+		synctest.Test(t, func(t *testing.T) {
+			f, before := start(t, Options{STOMP: handlerFunc(func(*Conn) {})}), forcedCollections()
+			for range crowd {
+				f.pipe()
+			}
+			time.Sleep(2 * DefaultConnectTimeout)
+			if got := forcedCollections() > before; got != want {
+				t.Errorf("after %d connections, memory given back is %v", crowd, got)
+			}
+		})
+	}
+}
+
 func TestFullListenerRefusesUntilOneLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, Options{STOMP: echo(""), MaxConnections: 1})

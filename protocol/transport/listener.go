@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -13,8 +15,12 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// maxStrangers bounds a listener's connections that have not logged in.
-const maxStrangers = 16384
+const (
+	// maxStrangers bounds a listener's connections that have not logged in.
+	maxStrangers = 16384
+	// A fall of this many connections, if it halves them, is worth giving memory back for.
+	exodusSize = 1000
+)
 
 // Bind opens a TCP port. Clients wait in its backlog until [Listener.Serve].
 // TCP keepalive ends a connection about a minute after its peer has vanished.
@@ -40,6 +46,8 @@ type Listener struct {
 	mu        sync.Mutex
 	conns     map[*Conn]struct{}
 	strangers list.List // of *Conn, oldest first
+	peak      int       // the most conns since memory was last given back
+	exodus    bool      // it is about to be
 }
 
 // New checks the options and loads the TLS keys.
@@ -102,6 +110,7 @@ func (l *Listener) Adopt(socket net.Conn) {
 	}
 	c := newConn(l, socket)
 	l.conns[c] = struct{}{}
+	l.peak = max(l.peak, len(l.conns))
 	c.stranger = l.strangers.PushBack(c)
 	l.running.Go(c.run)
 }
@@ -145,6 +154,29 @@ func (l *Listener) forget(c *Conn) {
 	defer l.mu.Unlock()
 	l.strangers.Remove(c.stranger)
 	delete(l.conns, c)
+	if left := len(l.conns); !l.exodus && l.peak-left >= max(exodusSize, left) {
+		l.exodus = true
+		l.running.Go(l.returnMemory)
+	}
+}
+
+// returnMemory follows a crowd's leaving. A broker that is otherwise quiet would
+// not collect their stacks and buffers for minutes.
+func (l *Listener) returnMemory() {
+	for last, settled := l.Connections(), false; !settled; {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-time.After(lingerTime):
+		}
+		now := l.Connections()
+		last, settled = now, now >= last
+	}
+	runtime.GC() // pools take two collections to empty
+	debug.FreeOSMemory()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.peak, l.exodus = len(l.conns), false
 }
 
 // Connections counts the open connections, logged in or not.

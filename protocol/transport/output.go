@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// batchBytes is how much a writer gathers for one system call.
-	batchBytes = 128 << 10
+	// batchBytes is how much a writer gathers for one system call, and so what a
+	// client that has stopped reading keeps in memory.
+	batchBytes = 64 << 10
 	// shareBytes is the size from which a body is cheaper to point at than to copy.
 	shareBytes = 8 << 10
 )
@@ -107,7 +108,7 @@ func (o *Output) sentBytes() int {
 }
 
 func (o *Output) free() {
-	if cap(o.Buf) > 4*batchBytes {
+	if cap(o.Buf) > 8*batchBytes {
 		return
 	}
 	clear(o.shared)
