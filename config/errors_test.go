@@ -32,6 +32,8 @@ func TestEachErrorSaysWhereAndWhatWouldBeRight(t *testing.T) {
 		"limits:\n\tmemory: 1g":                                   "ferry.yaml:2: not valid YAML…indented with a tab",
 		"name: a\n---\nname: b":                                   "ferry.yaml:3: a second YAML document",
 		"<beans/>":                                                "give it a name that ends in .xml",
+		"store:\u00a0amq\nname: a":                                "line 1 has a no-break space",
+		"```yaml\nname: a\n```":                                   "Markdown fence on line 1",
 		"just words":                                              "`key: value`",
 		"stomp: localhost":                                        "expected a host and a port",
 		"stomp: localhost:99999":                                  "from 0 to 65535",
@@ -134,7 +136,7 @@ func TestAliasesCannotGrowWithoutBound(t *testing.T) {
 	for i := 1; i < 20; i++ {
 		bomb += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*l%d, ", i-1), 8))
 	}
-	for _, text := range []string{bomb, "a: &a [*a]"} {
+	for _, text := range []string{bomb, "a: &a [*a]", "a: &a " + strings.Repeat("x,", 1<<19) + "\nb: [" + strings.Repeat("*a, ", 20) + "]"} {
 		wantNotes(t, loadYAML(t, text), Error, "once its aliases are expanded")
 	}
 	wantNotes(t, loadYAML(t, strings.Repeat("# padding\n", 1<<20)), Error, "larger than the limit of 8 MiB")

@@ -162,7 +162,7 @@ func parseAddress(address string) (string, error) {
 		// The text is not quoted, since what stands before an @ is a password.
 		return "", fmt.Errorf("expected a host and a port, such as %s or [::1]:5672", defaultSTOMP)
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
+	number, err := strconv.ParseUint(strings.TrimSpace(port), 10, 16)
 	if err != nil {
 		return "", fmt.Errorf("the port %q is not a number from 0 to 65535", port)
 	}

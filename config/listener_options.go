@@ -108,6 +108,9 @@ func (b *builder) readQuery(listener Origin, query string) *document.Node {
 			b.notes.Addf(Error, at, "has a %% that two hexadecimal digits do not follow; write it as %%25")
 		case strings.EqualFold(name, nearest):
 			section.Set(nearest, value, at)
+		case fold(name) == "verifyhostname" && fold(value) == "true" && strings.Contains(fold(query), "clientauth=true"):
+			b.notes.Addf(Error, at, "ferry does not compare a client's certificate with its host, so it would admit more; "+
+				"admit clients by their certificates' subjects instead, and remove this")
 		case isTuning(name) || strings.Contains(spelt, "mqtt.") || strings.HasPrefix(spelt, "websocket."):
 			b.notes.Addf(NotNeeded, at, "ignored; it tunes ActiveMQ's own transports")
 		case name == "transformer":

@@ -103,7 +103,9 @@ func (l *loader) readFile(file string, overrides layer) activemq.Translation {
 		return activemq.Translation{}
 	}
 	if !IsXML(file) {
-		if strings.HasPrefix(strings.TrimSpace(text), "<") {
+		if strings.TrimSpace(text) == "" {
+			l.notes.Addf(Warning, Origin{File: file}, "the file is empty, so the defaults apply")
+		} else if strings.HasPrefix(strings.TrimSpace(text), "<") {
 			l.notes.Addf(Error, Origin{File: file}, "this looks like XML; give it a name that ends in .xml")
 			return activemq.Translation{}
 		}

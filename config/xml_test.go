@@ -145,7 +145,8 @@ func TestXMLErrors(t *testing.T) {
 		{connector("stomp://localhost:1?a=1&b=2"), "write a plain & as &amp;"},
 		{connector("stmop://localhost:1"), `<transportConnector uri>: …"stmop" is none of those`},
 		{connector("stomp+ssl://localhost:1"), "in activemq.xml as sslContext"},
-		{"", "there are 0 root elements"},
+		{"", "the file is empty"},
+		{connector("stomp://localhost:1?wantClientAuth=true&amp;transport.verifyHostName=true"), "would admit more"},
 		{"<project/>", "there is no <broker> element"},
 
 		{broker(`brokerName="${a.b}"`, ""), "<broker brokerName>: ${a.b} has no value; set the variable A_B"},
@@ -310,11 +311,14 @@ func TestXMLReadsNoEntityAndCannotGrow(t *testing.T) {
 	for xml, want := range map[string]string{
 		fmt.Sprintf(`<!DOCTYPE b [<!ENTITY e SYSTEM "file://%s">]><broker brokerName="&e;"/>`, secret): "never expanded",
 		`<!DOCTYPE b [<!ENTITY a "x"><!ENTITY e "&a;&a;">]><broker brokerName="&e;"/>`:                 "never expanded",
-		strings.Repeat("<a>", 1000):      "64 levels",
-		`<broker brokerName="${loop}"/>`: "does one refer to itself?",
-		withBeans(entries(`<policyEntry topic="a" subscriptionRecoveryPolicy="#r"/>`), endless): "references make the file more than",
+		strings.Repeat("<a>", 1000):                                                             "64 levels",
+		entries(strings.Repeat(`<policyEntry queue="${long}"/>`, 1000)):                         "make the file more than",
+		`<broker brokerName="${loop}"/>`:                                                        "does one refer to itself?",
+		withBeans(entries(`<policyEntry topic="a" subscriptionRecoveryPolicy="#r"/>`), endless): "make the file more than",
 	} {
-		wantNotes(t, loadXML(t, xml, "loop=${loop}${loop}"), Error, want)
+		if err := loadXML(t, xml, "loop=${loop}${loop}", "long="+strings.Repeat("x", 60_000)).Err(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %.200v, want %s", err, want)
+		}
 	}
 }
 

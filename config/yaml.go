@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -49,11 +50,18 @@ func readYAML(file, text string, notes *document.Notes) *document.Node {
 	}
 }
 
-var (
-	yamlErrorLine    = regexp.MustCompile(`^line (\d+): `)
-	unquotedWildcard = regexp.MustCompile(`(?m)(?:[:,\[-]) +(?:\*(?:\.|\s*$)|>[^\s+-]|>\s*[,\]}])`)
-	tabIndent        = regexp.MustCompile(`(?m)^ *\t`)
-)
+var yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
+
+// commonSlips are what the library's errors do not put a name to.
+var commonSlips = []struct {
+	pattern *regexp.Regexp
+	remedy  string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "line %d is indented with a tab, and YAML needs spaces"},
+	{regexp.MustCompile(`(?m)(^ *-?|:)\x{a0}`), "line %d has a no-break space, as in text pasted from a web page; type a plain one"},
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence on line %d"},
+	{regexp.MustCompile(`(?m)[:,\[-] +(\*(\.|\s*$|[,\]}])|>[^\s+-]|>\s*[,\]}])`), "put the value on line %d in quotes, since it starts with * or >"},
+}
 
 func (r *yamlReader) syntaxError(err error, text string) {
 	at, problem := Origin{File: r.file}, strings.TrimPrefix(err.Error(), "yaml: ")
@@ -65,11 +73,11 @@ func (r *yamlReader) syntaxError(err error, text string) {
 		// The library quotes the name, which may be a password that starts with *.
 		problem = "a value that starts with * is an alias, and no anchor has its name; put it in quotes"
 	}
-	lineOf := func(offset int) int { return 1 + strings.Count(text[:offset], "\n") }
-	if found := tabIndent.FindStringIndex(text); found != nil {
-		problem += "; line " + strconv.Itoa(lineOf(found[0])) + " is indented with a tab, and YAML needs spaces"
-	} else if found := unquotedWildcard.FindStringIndex(text); found != nil {
-		problem += "; put the value on line " + strconv.Itoa(lineOf(found[0])) + " in quotes, since it starts with * or >"
+	for _, slip := range commonSlips {
+		if found := slip.pattern.FindStringIndex(text); found != nil {
+			problem += "; " + fmt.Sprintf(slip.remedy, 1+strings.Count(text[:found[0]], "\n"))
+			break
+		}
 	}
 	r.notes.Addf(document.Error, at, "not valid YAML: %s", problem)
 }
@@ -79,7 +87,7 @@ func (r *yamlReader) convert(source *yaml.Node, depth int) *document.Node {
 	if depth > document.MaxDepth {
 		r.nodes = document.MaxNodes
 	}
-	if r.nodes++; r.nodes > document.MaxNodes {
+	if r.nodes += document.Weight(source.Value); r.nodes > document.MaxNodes {
 		return nil
 	}
 	node := &document.Node{At: Origin{File: r.file, Line: source.Line}, Text: source.Value}

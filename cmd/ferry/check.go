@@ -79,6 +79,9 @@ func printConfiguration(p *printer, cfg *config.Config) {
 	for i, route := range describeRoutes(cfg) {
 		rows = append(rows, []string{onlyIf(i == 0, "Routing"), route})
 	}
+	if persistent := cfg.Settings.ForcePersistent; persistent != nil {
+		rows = append(rows, []string{"Persistence", "every message is made " + onlyIf(!*persistent, "non-") + "persistent"})
+	}
 	p.table(rows)
 	printEntries(p, "Policies", cfg, cfg.Policies())
 	printEntries(p, "Retries", cfg, cfg.Retries())

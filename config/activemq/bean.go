@@ -3,9 +3,7 @@ package activemq
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ferrymq/ferry/config/internal/document"
 )
@@ -49,6 +47,9 @@ func pick[T any](table map[string]T, name string) (handler T, suggestion string)
 
 // properties returns those of a bean, in the order written.
 func (r *reader) properties(bean *element) []property {
+	if !r.spend(bean.at(), 1+len(bean.attributes)+len(bean.children)) {
+		return nil
+	}
 	var all []property
 	for _, a := range bean.attributes {
 		if a.name == "id" || bean.name == "bean" && slices.Contains(springAttributes(), a.name) {
@@ -77,7 +78,26 @@ func (r *reader) properties(bean *element) []property {
 		}
 		all = append(all, p)
 	}
+	for _, p := range all {
+		if !r.spend(bean.at(), len(p.beans)+len(p.texts)+document.Weight(strings.Join(p.texts, ""))-1) {
+			return nil
+		}
+	}
 	return all
+}
+
+// spend counts values as they are read, and reports whether reading may go on.
+// References and placeholders let a small file describe a huge tree, or an endless one.
+func (r *reader) spend(at document.Origin, values int) bool {
+	if r.spent > document.MaxNodes {
+		return false
+	}
+	if r.spent += values; r.spent > document.MaxNodes || r.depth > document.MaxDepth {
+		r.spent = document.MaxNodes + 1
+		r.notes.Addf(document.Error, at, "references and placeholders make the file more than %d values or %d levels",
+			document.MaxNodes, document.MaxDepth)
+	}
+	return r.spent <= document.MaxNodes
 }
 
 func springAttributes() []string {
@@ -122,13 +142,6 @@ func (r *reader) find(bean *element, name string) (property, bool) {
 // read applies the rules to a bean's properties. An element that gets no other
 // verdict is honoured.
 func (r *reader) read(bean *element, table rules) {
-	// References let a small file describe a huge tree, or an endless one.
-	if r.visits += 1 + len(bean.attributes) + len(bean.children); r.visits > document.MaxNodes || r.depth > document.MaxDepth {
-		r.visits = document.MaxNodes
-		r.notes.Addf(document.Error, document.Origin{File: bean.file},
-			"references make the file more than %d values or %d levels", document.MaxNodes, document.MaxDepth)
-		return
-	}
 	r.depth++
 	defer func() { r.depth-- }()
 	r.refuseText(bean, bean.texts)
@@ -160,7 +173,7 @@ func (r *reader) holds(table kinds) func(property) {
 	return func(p property) {
 		for _, text := range p.texts {
 			if strings.HasPrefix(text, "#") {
-				r.judgeProperty(p, document.Error, "no bean has the id %q; %s", text[1:], document.Suggest(text[1:], slices.Sorted(maps.Keys(r.named))))
+				r.judgeProperty(p, document.Error, "no bean has the id %q; %s", text[1:], r.suggestBean(text[1:]))
 			} else if p.source != nil && len(p.source.texts) > 0 {
 				r.refuseText(p.source, p.source.texts)
 			} else {
@@ -183,6 +196,14 @@ func (r *reader) holds(table kinds) func(property) {
 			}
 		}
 	}
+}
+
+func (r *reader) suggestBean(id string) string {
+	const mostCompared = 100
+	if len(r.named) == 0 || len(r.named) > mostCompared {
+		return "define it in this file, or import the one that does"
+	}
+	return document.Suggest(id, slices.Sorted(maps.Keys(r.named)))
 }
 
 // bean returns the handler of a kind that only needs its rules.
@@ -242,92 +263,3 @@ func (r *reader) dismissal(verdict document.Verdict, why string) func(*element) 
 
 // skip is the rule for a property that was read ahead of its turn.
 func skip(property) {}
-
-// text returns a property's value with its placeholders filled in.
-func (r *reader) text(p property) (string, bool) {
-	if len(p.beans) > 0 || len(p.texts) > 1 {
-		r.judgeProperty(p, document.Error, "expected a plain value; ferry cannot compute one from a bean")
-		return "", false
-	}
-	text, err := r.fill(strings.Join(p.texts, ""))
-	if err != nil {
-		r.judgeProperty(p, document.Error, "%v", err)
-	}
-	return text, err == nil
-}
-
-func (r *reader) flag(p property) (value, ok bool) {
-	text, ok := r.text(p)
-	if !ok {
-		return false, false
-	}
-	value, err := document.ParseBool(text)
-	if err != nil {
-		r.judgeProperty(p, document.Error, "%v", err)
-	}
-	return value, err == nil
-}
-
-// flagOf returns a bean's flag, or its default.
-func (r *reader) flagOf(bean *element, name string, otherwise bool) bool {
-	if p, found := r.find(bean, name); found {
-		if value, ok := r.flag(p); ok {
-			return value
-		}
-	}
-	return otherwise
-}
-
-func (r *reader) number(p property) (int64, bool) {
-	text, ok := r.text(p)
-	if !ok {
-		return 0, false
-	}
-	number, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-	if err != nil {
-		r.judgeProperty(p, document.Error, "%q is not a whole number", text)
-	}
-	return number, err == nil
-}
-
-// millis reads a time in milliseconds. Java's -1 for "never" becomes 0.
-func (r *reader) millis(p property) (time.Duration, bool) {
-	number, ok := r.number(p)
-	return time.Duration(min(max(number, 0), document.MaxDuration.Milliseconds())) * time.Millisecond, ok
-}
-
-// to returns the rule that gives a property's text to a key, whose decoder checks it.
-func (r *reader) to(section *document.Node, key string) func(property) {
-	return func(p property) {
-		text, ok := r.text(p)
-		set(section, key, text, ok, p.at)
-	}
-}
-
-// toSame is to for keys that have their properties' names.
-func (r *reader) toSame(section *document.Node) func(property) {
-	return func(p property) { r.to(section, p.name)(p) }
-}
-
-// toDuration is to for a time in milliseconds.
-func (r *reader) toDuration(section *document.Node, key string) func(property) {
-	return func(p property) {
-		duration, ok := r.millis(p)
-		set(section, key, document.FormatDuration(duration), ok, p.at)
-	}
-}
-
-// set gives a key its text or, unless ok, marks it as already found at fault.
-func set(section *document.Node, key, text string, ok bool, at document.Origin) {
-	if section.Set(key, text, at); !ok {
-		section.Ensure(key, document.Invalid, at).Shape = document.Invalid
-	}
-}
-
-// setting returns the handler of a bean that only stands for one value of a key.
-func (r *reader) setting(section *document.Node, key, value string) func(*element) {
-	return func(e *element) {
-		section.Set(key, value, e.at())
-		r.read(e, nil)
-	}
-}

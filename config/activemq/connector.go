@@ -80,7 +80,7 @@ func (r *reader) listener(uri property, at document.Origin, all *listeners) *doc
 	case served && protocol == "auto":
 		r.notes.Addf(document.Unsupported, uri.at, "serves STOMP and AMQP, but OpenWire and MQTT clients cannot connect; move them to one of those")
 	case kind.WebSocket:
-		r.notes.Addf(document.Honoured, uri.at, "serves STOMP and AMQP over WebSocket, but not MQTT")
+		r.notes.Addf(document.Honoured, uri.at, "serves STOMP and AMQP over WebSocket, but not MQTT; pages from other hosts need the option allowedOrigins")
 	}
 	all.served++
 	all.secure = all.secure || kind.TLS

@@ -21,7 +21,7 @@ type loginModule struct {
 }
 
 // jaasToken is a comment, a quoted string, a mark or a word.
-var jaasToken = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\n]*|"(?:[^"\\]|\\.)*"|[{};=]|[^\s{};="]+|"`)
+var jaasToken = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\r\n]*|"(?:[^"\\]|\\.)*"|[{};=]|[^\s\p{Z}{};="]+|"`)
 
 // parseLoginConfig reads entries of the form
 //

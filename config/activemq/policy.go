@@ -69,9 +69,10 @@ func (r *reader) policyEntry(e *element, entry *document.Node, table rules) (str
 	}
 	maps.Copy(table, r.policyVerdicts())
 	maps.Copy(table, rules{
-		`memoryLimit producerFlowControl sendFailIfNoSpace cursorMemoryHighWaterMark storeUsageHighWaterMark useCache
+		`memoryLimit producerFlowControl sendFailIfNoSpace useCache
 			maxPageSize prioritizedMessages useConsumerPriority alwaysRetroactive queuePrefetch topicPrefetch
 			durableTopicPrefetch queueBrowserPrefetch`: r.toSame(entry),
+		"cursorMemoryHighWaterMark storeUsageHighWaterMark": r.toPercent(entry),
 		"maxBrowsePageSize": r.positive(r.toSame(entry)),
 		"strictOrderDispatch": func(p property) {
 			if _, isTopic := r.find(e, "topic"); isTopic {

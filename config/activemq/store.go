@@ -3,6 +3,7 @@ package activemq
 import (
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/ferrymq/ferry/config/internal/document"
 )
@@ -157,9 +158,12 @@ func (r *reader) databaseStore(kind string) func(*element) {
 
 func (r *reader) leaseLocker(e *element) {
 	r.read(e, rules{
-		"lockAcquireSleepInterval": r.positive(r.toDuration(r.Keys, "store.lease")),
-		"failIfLocked":             r.when(true, r.unsupported(alwaysLocked)),
-		"leaseHolderId":            r.notNeeded("each process holds the lease under an id of its own"),
+		"lockAcquireSleepInterval": func(p property) {
+			lease, ok := r.millis(p)
+			set(r.Keys, "store.lease", document.FormatDuration(max(lease, time.Second)), ok, p.at)
+		},
+		"failIfLocked":  r.when(true, r.unsupported(alwaysLocked)),
+		"leaseHolderId": r.notNeeded("each process holds the lease under an id of its own"),
 		"maxAllowableDiffFromDBTime": r.notNeeded(
 			"the lease runs on the database's clock"),
 		"createTablesOnStartup dataSource handleStartException lockable name queryTimeout statements": r.notNeeded(tuning),

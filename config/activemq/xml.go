@@ -159,6 +159,8 @@ func parseLines(file string, lines []string) (*element, int, error) {
 		switch top := open[0].children; {
 		case errors.Is(err, io.EOF) && len(top) == 1:
 			return top[0], 0, nil
+		case errors.Is(err, io.EOF) && len(top) == 0:
+			return nil, 1, errors.New("the file is empty, or holds no element")
 		case errors.Is(err, io.EOF):
 			return nil, 1, fmt.Errorf("there are %d root elements; expected one, <beans> or <broker>", len(top))
 		case err != nil:

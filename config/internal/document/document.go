@@ -21,6 +21,10 @@ const (
 	MaxNodes = 500_000
 )
 
+// Weight is how much a value counts toward MaxNodes. Long text counts as
+// several, since it may be a list with commas.
+func Weight(text string) int { return 1 + len(text)/32 }
+
 // Shape says which of a Node's fields hold its content.
 type Shape uint8
 
