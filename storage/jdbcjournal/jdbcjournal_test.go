@@ -151,3 +151,18 @@ func TestTablesAreTiedToTheirJournal(t *testing.T) {
 	options.Database.TablePrefix = "empty_"
 	refused("is empty")(jdbcjournal.Open(t.Context(), storage.Options{Dir: dir}, options))
 }
+
+func TestVerifyChangesNoTable(t *testing.T) {
+	t.Parallel()
+	base := storage.Options{Dir: t.TempDir()}
+	s := open(t, base.Dir, jdbcjournal.Options{})
+	must(t, errors.Join(storage.ApplyAndWait(s, orders(10)), s.Close()))
+	db := openTables(t, filepath.Join(base.Dir, "ferry.db"))
+	db.exec("UPDATE ferry_state SET epoch = 1")
+
+	report, err := journal.Verify(t.Context(), base, journal.Options{}, jdbcjournal.Kind(base, jdbc.Options{}))
+	if must(t, err); len(report.Damage) > 0 || report.Index != nil {
+		t.Errorf("report = %+v", report)
+	}
+	db.await("SELECT epoch FROM ferry_state", 1)
+}
