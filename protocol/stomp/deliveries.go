@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"sync"
 
@@ -23,8 +22,8 @@ type deliveries struct {
 	started  map[*core.Consumer]*subscription
 	turns    []*subscription                // those that may have something
 	ownNames map[message.Destination]string // of the connection's temporaries
-	history  history
-	batch    *batch // from a fill that has ack:auto messages, until they are written
+	history  history                        // of message ids
+	batch    *batch                         // from a fill that has ack:auto messages, until they are written
 	stopped  bool
 }
 
@@ -182,32 +181,4 @@ func (d *deliveries) mayHaveDelivered(messageID string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.history.mayHold(messageID)
-}
-
-// historyLength is how many deliveries a connection remembers.
-const historyLength = 1024
-
-var historySeed = maphash.MakeSeed()
-
-// history tells a repeated ACK, which is harmless, from one for a message that
-// the connection never had, when all that either gives is a message id. Stale
-// ACKs come just after a reconnect, so it remembers only the first deliveries,
-// and from then on gives every id the benefit of the doubt.
-type history struct {
-	hashes     []uint32
-	incomplete bool
-}
-
-func (h *history) add(messageID []byte) {
-	switch {
-	case h.incomplete:
-	case len(h.hashes) == historyLength:
-		*h = history{incomplete: true}
-	default:
-		h.hashes = append(h.hashes, uint32(maphash.Bytes(historySeed, messageID)))
-	}
-}
-
-func (h *history) mayHold(messageID string) bool {
-	return h.incomplete || slices.Contains(h.hashes, uint32(maphash.String(historySeed, messageID)))
 }

@@ -59,7 +59,8 @@ func (c *conn) refuse(frame *stompwire.Frame, err error) error {
 	if c.session == nil || c.parser.Version == stompwire.V12 || isFatal(err) {
 		return answer
 	}
-	if tx := c.transactions[frame.Get("transaction")]; tx != nil && frame.Command != stompwire.Begin {
+	name, transacted := frame.Lookup("transaction")
+	if tx := c.transactions[name]; transacted && tx != nil && frame.Command != stompwire.Begin {
 		tx.failed = true
 	}
 	c.sendError(answer)

@@ -84,6 +84,8 @@ func (c *conn) byMessageID(id, subscriptionID string) (*subscription, core.Tag, 
 				return sub, tag, nil
 			}
 		}
+	} else if !c.subscriptions.ended.mayHold(subscriptionID) {
+		return nil, 0, unknownSubscription(subscriptionID)
 	}
 	if c.out.deliveries.mayHaveDelivered(id) {
 		return nil, 0, nil

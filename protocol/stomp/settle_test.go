@@ -59,6 +59,16 @@ func TestIDFromAnEarlierConnectionIsNamedAsSuch(t *testing.T) {
 	}
 }
 
+func TestAckForASubscriptionThatNeverWasIsRefused(t *testing.T) {
+	inBubble(t, setup{}, func(_ *testing.T, r *rig) {
+		r.send("destination:q", "m")
+		c := r.dial().login("1.1")
+		c.call("SUBSCRIBE|id:s|destination:q|ack:client", "")
+		c.write("ACK|subscription:typo|message-id:"+c.want(stompwire.Message).Get("message-id"), "")
+		c.wantError(`no subscription has the id "typo"`)
+	})
+}
+
 func TestRepeatedAckIsHarmlessAfterAnyNumberOfDeliveries(t *testing.T) {
 	inBubble(t, setup{}, func(_ *testing.T, r *rig) {
 		r.send("destination:q", make([]string, historyLength+2)...)

@@ -46,6 +46,7 @@ type subscriptions struct {
 	byID     map[string]*subscription
 	byNumber map[uint64]*subscription
 	made     uint64
+	ended    history // of ids
 	// ackPrefix starts every ack id, and differs from one connection to the next.
 	ackPrefix string
 }
@@ -72,6 +73,7 @@ func (s *subscriptions) remove(sub *subscription) {
 	delete(s.byNumber, sub.number)
 	if sub.hasID {
 		delete(s.byID, sub.id)
+		s.ended.add([]byte(sub.id))
 	}
 }
 
@@ -203,7 +205,7 @@ func (c *conn) subscriptionsNamedBy(frame *stompwire.Frame) (subs []*subscriptio
 		if sub := c.subscriptions.byID[id]; sub != nil {
 			return []*subscription{sub}, nil
 		}
-		return nil, fmt.Errorf("no subscription has the id %.100q on this connection", id)
+		return nil, unknownSubscription(id)
 	}
 	destination, given := frame.Lookup("destination")
 	if !given || c.parser.Version > stompwire.V10 {
@@ -218,6 +220,10 @@ func (c *conn) subscriptionsNamedBy(frame *stompwire.Frame) (subs []*subscriptio
 		return nil, fmt.Errorf("this connection has no subscription to %.100q", destination)
 	}
 	return subs, nil
+}
+
+func unknownSubscription(id string) error {
+	return fmt.Errorf("no subscription has the id %.100q on this connection", id)
 }
 
 // closeConsumer stops a subscription's deliveries, and gives back what it has not settled.
