@@ -26,6 +26,9 @@ const byteOrderMark = "\uFEFF"
 // inert spells out whatever in a client's text could act on a terminal or
 // break a line: control characters, direction marks and bytes that are not UTF-8.
 func inert(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for text != "" {
 		r, width := utf8.DecodeRuneInString(text)
