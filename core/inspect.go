@@ -100,7 +100,7 @@ func (b *Broker) Stats() BrokerStats {
 	b.sumQueues(&stats)
 	b.scheduler.mu.Lock()
 	for _, count := range b.scheduler.waiting {
-		stats.Backlog.add(b.backlogOf(count))
+		stats.add(b.backlogOf(count))
 	}
 	b.scheduler.mu.Unlock()
 	for _, s := range b.sessions.all() {
@@ -130,7 +130,7 @@ func (b *Broker) sumQueues(stats *BrokerStats) {
 	for _, q := range queues {
 		q.mu.Lock()
 		sum.add(&q.ledger)
-		stats.Backlog.add(q.backlogLocked())
+		stats.add(q.backlogLocked())
 		q.mu.Unlock()
 	}
 	stats.Totals = sum.totals(unheard)

@@ -92,7 +92,7 @@ func (s *survey) describeQueue(q *queue, d *DestinationDetail) ledger {
 	d.BlockedProducers, d.Backlog = len(d.Blocked), s.broker.backlogOf(s.delayed[key])
 
 	q.mu.Lock()
-	d.Backlog.add(q.backlogLocked())
+	d.add(q.backlogLocked())
 	d.Consumers, d.Paused = q.consumers, q.paused
 	d.Cursor, d.CursorMode, d.Memory = q.kind.String(), q.cursor.Mode().String(), Gauge{q.cursor.Totals().Memory, q.memoryLimit}
 	if s.detailed {
@@ -185,7 +185,7 @@ func (s *survey) describeTopic(t *topic, d *DestinationDetail) {
 			continue
 		}
 		sum.add(&accounts)
-		d.Backlog.add(sub.Backlog)
+		d.add(sub.Backlog)
 		d.Memory.Used += sub.Memory.Used
 		if d.Oldest.IsZero() || !sub.Oldest.IsZero() && sub.Oldest.Before(d.Oldest) {
 			d.Oldest = sub.Oldest
