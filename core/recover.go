@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -31,6 +32,8 @@ func (b *Broker) recover() error {
 		case storage.KindDelayed, storage.KindDelayedTransient:
 			delayed = append(delayed, *state)
 			continue
+		case storage.KindUnfinished:
+			return errors.New("the restore or copy that was filling this store did not finish; run it again")
 		default:
 			continue
 		}

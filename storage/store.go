@@ -38,6 +38,9 @@ const (
 	KindDelayedTransient
 	// KindImported is the ledger of what was imported from another broker. The broker leaves it alone.
 	KindImported
+	// KindUnfinished is an empty queue that stands in a store while it is being
+	// filled from a backup or another store. No broker starts on such a store.
+	KindUnfinished
 )
 
 // Queue is the record of a stored queue. Only Paused changes once it is stored.

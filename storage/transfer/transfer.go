@@ -1,0 +1,150 @@
+// Package transfer moves all that one store holds into another, directly or by
+// way of a backup file.
+//
+// A store's contents travel as a stream: its queues, then its messages in order,
+// each once with the queues that hold it. The stream has no ids or sequence
+// numbers, so equal contents give equal bytes in any kind of store, and one
+// checksum compares them.
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+// Summary describes some contents.
+type Summary struct {
+	Queues int `json:"queues"`
+	// Messages and Bytes count a message once for each queue that holds it.
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
+	// Checksum is the SHA-256 of the stream, in hexadecimal.
+	Checksum string `json:"checksum"`
+}
+
+// Progress, unless nil, is told how many of the messages are done.
+type Progress func(done, total int64)
+
+// sink takes a stream: one call of queues, then the messages.
+type sink interface {
+	queues(queues []storage.Queue, messages int64) error
+	// message may keep m's Data and Notes, but not m or its places.
+	message(m *message) error
+}
+
+type message struct {
+	priority              uint8
+	producer, producerSeq uint64
+	data                  []byte
+	places                []place
+}
+
+// place is a message's stay in one queue.
+type place struct {
+	// queue is an index into the stream's queues. A message's places ascend by it.
+	queue int
+	due   int64
+	note  []byte
+	// delivered says that the queue's mark covers the message.
+	delivered bool
+}
+
+// Backup writes the store as it stands, without holding up its batches.
+func Backup(ctx context.Context, store storage.Store, w io.Writer) (Summary, error) {
+	e := newEncoder(w)
+	if err := walkStore(ctx, store, e); err != nil {
+		return Summary{}, err
+	}
+	return e.finish()
+}
+
+// Verify reads a whole backup, and says what it holds.
+func Verify(ctx context.Context, backup io.Reader, progress Progress) (Summary, error) {
+	return decode(ctx, backup, &reporter{progress: progress})
+}
+
+// Restore fills an empty store from a backup. It reads the backup whole before it
+// writes anything, and reads the store back afterwards.
+func Restore(ctx context.Context, backup io.ReadSeeker, to storage.Store, progress Progress) (Summary, error) {
+	want, err := Verify(ctx, backup, nil)
+	if err != nil {
+		return Summary{}, err
+	}
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+		return Summary{}, fmt.Errorf("read the backup again: %w", err)
+	}
+	return fill(ctx, to, progress, func(s sink) (Summary, error) {
+		_, err := decode(ctx, backup, s)
+		return want, err
+	})
+}
+
+// Copy fills an empty store from another, and reads it back afterwards.
+func Copy(ctx context.Context, from, to storage.Store, progress Progress) (Summary, error) {
+	return fill(ctx, to, progress, func(s sink) (Summary, error) {
+		e := newEncoder(io.Discard)
+		if err := walkStore(ctx, from, sinks{e, s}); err != nil {
+			return Summary{}, err
+		}
+		return e.finish()
+	})
+}
+
+func fill(ctx context.Context, to storage.Store, progress Progress, source func(sink) (Summary, error)) (Summary, error) {
+	l := &loader{store: to}
+	want, err := source(sinks{l, &reporter{progress: progress}})
+	if err = errors.Join(err, l.flush()); err != nil {
+		return Summary{}, err
+	}
+	got, err := Backup(ctx, to, io.Discard)
+	if err != nil {
+		return Summary{}, fmt.Errorf("read the new store back: %w", err)
+	}
+	if got != want {
+		return Summary{}, fmt.Errorf("the new store has %d messages with the checksum %s, and should have %d with %s",
+			got.Messages, got.Checksum, want.Messages, want.Checksum)
+	}
+	return got, l.complete()
+}
+
+// sinks gives a stream to several.
+type sinks []sink
+
+func (all sinks) queues(queues []storage.Queue, messages int64) error {
+	for _, s := range all {
+		if err := s.queues(queues, messages); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (all sinks) message(m *message) error {
+	for _, s := range all {
+		if err := s.message(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type reporter struct {
+	progress    Progress
+	done, total int64
+}
+
+func (r *reporter) queues(_ []storage.Queue, messages int64) error {
+	r.total = messages
+	return nil
+}
+
+func (r *reporter) message(m *message) error {
+	if r.done += int64(len(m.places)); r.progress != nil {
+		r.progress(r.done, r.total)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package transfer
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/memory"
+	"github.com/ferrymq/ferry/storage/storetest"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newStore(t testing.TB, batches ...*storage.Batch) storage.Store {
+	store := memory.New()
+	t.Cleanup(func() { must(0, store.Close()) })
+	for _, batch := range batches {
+		must(0, storage.ApplyAndWait(store, batch))
+	}
+	return store
+}
+
+func randomStore(t testing.TB, seed uint64, batches int) storage.Store {
+	var model storetest.Model
+	store, random := newStore(t), rand.New(rand.NewPCG(seed, 0))
+	for range batches {
+		must(0, storage.ApplyAndWait(store, model.RandomBatch(random)))
+	}
+	return store
+}
+
+func backupOf(t testing.TB, store storage.Store) []byte {
+	var file bytes.Buffer
+	must(Backup(t.Context(), store, &file))
+	return file.Bytes()
+}
+
+// contents lists what a store holds without the stream's help, and without its numbers.
+func contents(store storage.Store) (lines []string) {
+	for _, q := range must(store.Queues()) {
+		if q.Kind == storage.KindDelayedTransient {
+			continue
+		}
+		records := must(store.Read(storage.Range{
+			Queue: q.ID, Priority: storage.AnyPriority, Through: storage.MaxSeq, MaxCount: 1 << 30, MaxBytes: 1 << 30,
+		}))
+		q.ID = 0
+		lines = append(lines, fmt.Sprintf("%+v", q.Queue))
+		for _, r := range records {
+			lines = append(lines, fmt.Sprintf("%d %d %d %d %x %x %v", r.Priority, r.Due, r.Producer, r.ProducerSeq, r.Data, r.Note, r.Seq <= q.Delivered))
+		}
+	}
+	return lines
+}
+
+func TestCopyAndRestoreKeepEverything(t *testing.T) {
+	for seed := range uint64(20) {
+		source := randomStore(t, seed, 100)
+		copied, restored := newStore(t), newStore(t, &storage.Batch{Queues: []storage.Queue{{ID: 1000, Name: "made by an idle start"}}})
+		var done, total int64
+		summary := must(Copy(t.Context(), source, copied, func(d, n int64) { done, total = d, n }))
+		if again := must(Restore(t.Context(), bytes.NewReader(backupOf(t, source)), restored, nil)); again != summary {
+			t.Fatalf("seed %d: the copy is %+v and the backup %+v", seed, summary, again)
+		}
+		if want := contents(source); !slices.Equal(contents(copied), want) || !slices.Equal(contents(restored), want) {
+			t.Fatalf("seed %d: the contents differ", seed)
+		}
+		if done != summary.Messages || total != done {
+			t.Fatalf("seed %d: progress ended at %d of %d, with %d messages", seed, done, total, summary.Messages)
+		}
+	}
+}
+
+func TestAFanOutStaysOneMessageWhenItsQueuesDoNotFitInMemory(t *testing.T) {
+	batch := new(storage.Batch)
+	var refs []storage.Ref
+	for id := range storage.QueueID(50) {
+		batch.Queues, refs = append(batch.Queues, storage.Queue{ID: id + 1}), append(refs, storage.Ref{Queue: id + 1})
+	}
+	for seq := range storage.Seq(3) {
+		batch.Adds = append(batch.Adds, storage.Add{Seq: 100 + 2*seq, Data: make([]byte, 1<<20), Refs: refs})
+	}
+	file := backupOf(t, newStore(t, batch))
+	if summary := must(Verify(t.Context(), bytes.NewReader(file), nil)); summary.Messages != 150 || len(file) > 4<<20 {
+		t.Errorf("%d messages take %d bytes", summary.Messages, len(file))
+	}
+}
+
+func smallBackup(t testing.TB) []byte {
+	return backupOf(t, newStore(t, &storage.Batch{
+		Queues: []storage.Queue{{ID: 1, Name: "q"}, {ID: 2, Kind: storage.KindSubscription, Name: "t", ClientID: "c", Subscription: "s"}},
+		Adds:   []storage.Add{{Seq: 3, Data: []byte("body"), Refs: []storage.Ref{{Queue: 1, Due: 9}, {Queue: 2, Note: []byte("note")}}}},
+	}))
+}
+
+func TestABackupThatIsCutOrChangedIsRefusedBeforeAnyWrite(t *testing.T) {
+	file, target := smallBackup(t), newStore(t)
+	for i := range file {
+		if _, err := Restore(t.Context(), bytes.NewReader(file[:i]), target, nil); err == nil || !strings.Contains(err.Error(), "cut off") {
+			t.Fatalf("cut at %d: %v", i, err)
+		}
+		for bit := range 8 {
+			changed := bytes.Clone(file)
+			changed[i] ^= 1 << bit
+			if _, err := Restore(t.Context(), bytes.NewReader(changed), target, nil); err == nil {
+				t.Fatalf("bit %d of byte %d was changed unnoticed", bit, i)
+			}
+		}
+	}
+	if target.LastSeq() != 0 {
+		t.Error("the store was written to")
+	}
+}
+
+func TestAStoreInUseIsNotOverwritten(t *testing.T) {
+	target := newStore(t)
+	must(Restore(t.Context(), bytes.NewReader(smallBackup(t)), target, nil))
+	before := contents(target)
+	if _, err := Copy(t.Context(), randomStore(t, 1, 10), target, nil); err == nil || !slices.Equal(contents(target), before) {
+		t.Errorf("a second fill gave %v", err)
+	}
+}
+
+func TestAnInterruptedFillIsMarkedAndCanBeRepeated(t *testing.T) {
+	source, target := randomStore(t, 3, 100), newStore(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	if _, err := Copy(ctx, source, target, func(int64, int64) { interrupt() }); err == nil {
+		t.Fatal("the copy was not interrupted")
+	}
+	if must(target.Queues())[0].Kind != storage.KindUnfinished {
+		t.Error("the store does not say that it is unfinished")
+	}
+	if must(Copy(t.Context(), source, target, nil)); !slices.Equal(contents(target), contents(source)) {
+		t.Error("the second copy differs")
+	}
+}
+
+func FuzzBackup(f *testing.F) {
+	f.Add(smallBackup(f))
+	f.Add([]byte(magic + "\x01\x01\x01\x00\x00\xff\xff\xff\xff\x07"))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		summary, err := Verify(t.Context(), bytes.NewReader(file), nil)
+		if err != nil {
+			return
+		}
+		store := newStore(t)
+		if _, err := Restore(t.Context(), bytes.NewReader(file), store, nil); err == nil && must(Backup(t.Context(), store, io.Discard)) != summary {
+			t.Error("what was restored differs from the backup")
+		}
+	})
+}
