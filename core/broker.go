@@ -59,6 +59,7 @@ type Broker struct {
 	stalls    stalls
 	agenda    agenda
 	scheduler scheduler
+	announcer announcer
 	logins    logins
 	syncs     histogram
 	retired   retiredLedger
@@ -99,6 +100,7 @@ func Open(o Options) (*Broker, error) {
 	b.stalls.init()
 	b.agenda.init()
 	b.scheduler.init(b)
+	b.announcer.producer, b.announcer.pending = b.producers.Add(1), make(chan func(*change), maxAnnouncements)
 
 	if o.ScratchDir != "" {
 		var err error
@@ -112,6 +114,7 @@ func Open(o Options) (*Broker, error) {
 	b.makeConfiguredDestinations()
 	b.spawn(func() { b.agenda.run(b.stop) })
 	b.spawn(b.scheduler.run)
+	b.spawn(b.runAnnouncer)
 	b.spawn(b.watchStalls)
 	b.spawn(b.watchMemory)
 	if !o.Store.Status().LeaseEnds.IsZero() {

@@ -206,6 +206,7 @@ func (ch *change) deadLetter(d *departure, e *message.Envelope, cause string) bo
 	target, ok := strategy.Target(e.Destination, note.ClientID, note.Subscription)
 	if ok {
 		ch.forward(target, e.Message, note)
+		ch.broker.adviseOfMessage("MessageDLQd", e, cause)
 	}
 	return ok
 }

@@ -26,5 +26,5 @@
 //
 // A queue has none. It is dispatched by whoever changed it, and starts a
 // short-lived one for each piece of I/O. The broker has one each for the agenda,
-// the delayed messages, the blocked producers and the memory limit.
+// the delayed messages, the advisories, the blocked producers and the memory limit.
 package core

@@ -126,6 +126,9 @@ func (p *Producer) check(m message.Message, tx *Tx) (*timetable, error) {
 		m.SetPersistent(true)
 	}
 	plan, err := timetableOf(m)
+	if err == nil && r.statistics {
+		err = p.session.checkStatisticsRequest(m)
+	}
 	if err == nil && tx != nil {
 		err = tx.checkRoom(m, r.rules)
 	}

@@ -56,6 +56,12 @@ func (r *registry) allQueues() []*queue {
 	return r.allQueuesLocked()
 }
 
+func (r *registry) allDestinations() []message.Destination {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.AppendSeq(slices.Collect(maps.Keys(r.queues)), maps.Keys(r.topics))
+}
+
 func (r *registry) subscribersOf(kind message.Kind) *trie[*queue] {
 	if kind.IsTemporary() {
 		return &r.temporarySubscribers
@@ -175,6 +181,7 @@ func cloned(d message.Destination) message.Destination {
 func (b *Broker) registerTopicLocked(d message.Destination, owner *Session) *topic {
 	t := newTopic(b, d, owner)
 	b.registry.topics[d] = t
+	b.adviseOfDestination(d, true)
 	if owner == nil {
 		b.registry.topicNames.add(d.Name, t)
 	}
@@ -190,6 +197,7 @@ func (b *Broker) registerLocked(q *queue, recovered *storage.QueueState) {
 		return
 	}
 	r.queues[q.destination] = q
+	b.adviseOfDestination(q.destination, true)
 	if q.owner != nil {
 		return
 	}
@@ -215,6 +223,12 @@ func (b *Broker) registerSubscriptionLocked(q *queue, sub *subscription) {
 		r.subscribersOf(d.Kind).add(d.Name, q)
 	}
 	b.greetLocked(q, sub)
+	if sub.hearsAdvisories() {
+		b.announcer.listeners.Add(1)
+		if b.isAdvising() && !sub.durable {
+			b.adviseOfPresent(q)
+		}
+	}
 }
 
 // deleteQueue deletes q with all that it holds, which it counts under fate.
@@ -251,8 +265,12 @@ func (b *Broker) unregisterLocked(q *queue, fate fate) (finish func()) {
 	sub := q.subscription
 	if sub == nil {
 		delete(r.queues, q.destination)
+		b.adviseOfDestination(q.destination, false)
 		r.queueNames.remove(q.destination.Name, q)
 		return finish
+	}
+	if sub.hearsAdvisories() {
+		b.announcer.listeners.Add(-1)
 	}
 	delete(r.subscriptions, q.id)
 	delete(r.named, sub.subscriptionKey)
@@ -274,6 +292,7 @@ func (b *Broker) deleteTopicLocked(t *topic) {
 		return
 	}
 	delete(b.registry.topics, t.destination)
+	b.adviseOfDestination(t.destination, false)
 	b.registry.topicNames.remove(t.destination.Name, t)
 	t.close()
 }

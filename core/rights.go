@@ -105,7 +105,7 @@ func (s *Session) authorize(right auth.Right, d message.Destination) error {
 		return refuse(ErrDenied, "only its owner may consume from the temporary destination %s", d)
 	case exists || right == auth.Read && policy.IsPattern(d.Name):
 		return nil
-	case right == auth.Write && s.broker.rules.Load().onlyForwards(d):
+	case right == auth.Write && s.broker.rules.Load().onlyForwards(d), right == auth.Write && s.broker.rules.Load().answersStatistics(d):
 		return nil
 	}
 	if err := s.checkRight(auth.Admin, d); err != nil {

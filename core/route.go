@@ -20,6 +20,8 @@ type route struct {
 	stops  []stop
 	// missing is a temporary destination that does not exist, if one was named.
 	missing message.Destination
+	// statistics says that the route leads nowhere, and that what is sent on it is answered.
+	statistics bool
 }
 
 // stop is one queue or one topic on a route.
@@ -74,6 +76,9 @@ func (s *stop) passes(e *message.Envelope) bool {
 func (b *Broker) routeTo(to ...message.Destination) *route {
 	r := &route{to: to, generation: b.registry.generation.Load(), rules: b.rules.Load()}
 	r.policy = r.rules.policyOf(to[0])
+	if r.statistics = len(to) == 1 && r.rules.answersStatistics(to[0]); r.statistics {
+		return r
+	}
 	planner := planner{broker: b, route: r, known: map[message.Destination]int{}}
 	if len(to) > 1 {
 		planner.origin = listOf(to)

@@ -150,6 +150,7 @@ func (b *Broker) Connect(info ClientInfo, client Client) (*Session, error) {
 				info.ClientID, holder.client.Idle().Round(time.Millisecond))
 		}
 	}
+	s.advise(true)
 	return s, nil
 }
 
@@ -236,6 +237,7 @@ func (s *Session) Close() error {
 	s.Release(int(s.reserved))
 	s.broker.stalls.leave(&s.readStall)
 	s.broker.sessions.remove(s)
+	s.advise(false)
 	close(s.closed)
 	s.closeErr = s.await(s.Confirm())
 	return s.closeErr

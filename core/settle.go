@@ -245,4 +245,5 @@ func (c *Consumer) detach() {
 	if q := c.own; q != nil && !q.stored {
 		b.deleteQueueIf(q, droppedUnsubscribed, q.isUnusedLocked)
 	}
+	c.advise(false)
 }

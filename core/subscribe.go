@@ -118,6 +118,7 @@ func (s *Session) Subscribe(spec Subscription) (*Consumer, error) {
 	if spec.Browse {
 		c.wake() // There may be nothing at all to see.
 	}
+	c.advise(true)
 	if b.rules.Load() != c.rules {
 		s.reauthorize()
 	}

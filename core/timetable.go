@@ -112,6 +112,10 @@ func (t *timetable) next(runs uint32, now int64) (due int64, keep uint32) {
 
 // post sends a client's message now, or keeps it until its timetable says.
 func (ch *change) post(r *route, m message.Message, t *timetable, sender *Session) {
+	if r.statistics {
+		ch.broker.answerStatistics(r.to[0], m)
+		return
+	}
 	if t == nil {
 		ch.send(r, m, nil, sender)
 		return

@@ -128,6 +128,9 @@ func (q *queue) mayDoomLocked() bool { return len(q.upkeep.doomed) < maxDoomed }
 // doomLocked removes a taken entry that has expired or is evicted.
 func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
 	envelope := q.envelopeOf(&e, q.noteLocked(&e))
+	if outcome == expired {
+		q.broker.adviseOfMessage("Expired", &envelope, "expired")
+	}
 	switch {
 	case e.Stored || q.keepsDeadLetter(&envelope, outcome):
 		q.upkeep.doomed = append(q.upkeep.doomed, departure{queue: q, entry: e, outcome: outcome})

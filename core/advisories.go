@@ -1,0 +1,262 @@
+package core
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+)
+
+const (
+	advisoryPrefix = "ActiveMQ.Advisory."
+	// maxAnnouncements bounds those that wait. More are dropped, and counted.
+	maxAnnouncements = 4096
+)
+
+// announcer sends the broker's own messages: advisories and statistics. It works
+// on a goroutine of its own, so an event may be reported under any lock.
+type announcer struct {
+	// listeners counts the subscriptions that could hear an advisory. While there
+	// is none, an event costs one load.
+	listeners atomic.Int64
+	pending   chan func(*change)
+	// producer and sequence give the messages their ids.
+	producer, sequence uint64
+}
+
+func (b *Broker) announce(announcement func(*change)) {
+	select {
+	case b.announcer.pending <- announcement:
+	default:
+		b.retired.addUnheard(1)
+	}
+}
+
+func (b *Broker) runAnnouncer() {
+	for {
+		select {
+		case <-b.stop:
+			return
+		case announcement := <-b.announcer.pending:
+			ch := b.newChange()
+			announcement(ch)
+			ch.commit()
+		}
+	}
+}
+
+// object is JSON.
+type object = map[string]any
+
+// compose makes a non-persistent message with a JSON body, or with none if that is nil.
+func (b *Broker) compose(body object, complete func(*message.Builder)) message.Message {
+	var builder message.Builder
+	builder.Reset()
+	builder.SetPersistent(false)
+	builder.BodyKind, builder.Timestamp = message.TextBody, nowMillis()
+	var text []byte
+	if body != nil {
+		text, _ = json.Marshal(body) // It holds only strings, numbers and the like.
+		builder.SetField(message.ContentType, "application/json")
+	}
+	complete(&builder)
+	m := builder.Build(text)
+	b.announcer.sequence++
+	m.SetOrigin(b.announcer.producer, b.announcer.sequence)
+	return m
+}
+
+// advisory is an event, in the shape that ActiveMQ gives it for STOMP clients.
+type advisory struct {
+	// topic is what follows advisoryPrefix.
+	topic      string
+	body       object
+	properties map[string]message.Value
+}
+
+// hearsAdvisories reports whether a subscription's topics could include an advisory one.
+func (sub *subscription) hearsAdvisories() bool {
+	return slices.ContainsFunc(sub.topics, func(d message.Destination) bool {
+		segments := strings.SplitN(d.Name, ".", 3)
+		if len(segments) == 3 {
+			segments[2] = "*"
+		}
+		return d.Kind == message.Topic && policy.Match(strings.Join(segments, "."), advisoryPrefix+"any")
+	})
+}
+
+func (b *Broker) isAdvising() bool {
+	return b.announcer.listeners.Load() > 0 && b.rules.Load().Advisories
+}
+
+// advise publishes an event. Callers ask isAdvising first.
+func (b *Broker) advise(a advisory) {
+	b.announce(func(ch *change) {
+		b.registry.mu.RLock()
+		queues := distinct(b.registry.subscribers.covering(advisoryPrefix + a.topic))
+		b.registry.mu.RUnlock()
+		ch.placeAdvisory(a, queues)
+	})
+}
+
+// placeAdvisory gives an event straight to subscriptions, so that no topic is made for it.
+func (ch *change) placeAdvisory(a advisory, queues []*queue) {
+	b := ch.broker
+	if len(queues) == 0 {
+		return
+	}
+	m := b.compose(a.body, func(builder *message.Builder) {
+		builder.SetField(message.Type, "Advisory")
+		builder.AddProperty("originBrokerName", message.StringValue(b.name))
+		builder.AddProperty("originBrokerId", message.StringValue(b.name))
+		for name, value := range a.properties {
+			builder.AddProperty(name, value)
+		}
+	})
+	note := &message.Note{Destination: message.Destination{Kind: message.Topic, Name: advisoryPrefix + a.topic}}
+	e := message.Envelope{Message: m, Note: note, Destination: note.Destination}
+	ch.begin(&e, "")
+	for _, q := range queues {
+		switch {
+		case !q.subscription.wants(&e, nil):
+		case b.memory.isFull() || q.isFullFor(costOf(m)): // There is no producer to hold back.
+			b.retired.addUnheard(1)
+		default:
+			ch.place(q, note.Encode())
+		}
+	}
+}
+
+// adviseOfPresent tells a new listener of the connections, destinations and consumers that exist.
+func (b *Broker) adviseOfPresent(listener *queue) {
+	tell := func(a advisory) {
+		if slices.ContainsFunc(listener.subscription.topics, func(d message.Destination) bool {
+			return policy.Match(d.Name, advisoryPrefix+a.topic)
+		}) {
+			ch := b.newChange()
+			ch.placeAdvisory(a, []*queue{listener})
+			ch.commit()
+		}
+	}
+	sessions := b.sessions.all()
+	b.announce(func(*change) {
+		for _, s := range sessions {
+			tell(s.advisory(true))
+		}
+		for _, d := range b.registry.allDestinations() {
+			if !isAdvisory(d) {
+				tell(destinationAdvisory(d, true))
+			}
+		}
+		for _, s := range sessions {
+			for _, c := range s.allConsumers() {
+				c.eachAdvisory(true, tell)
+			}
+		}
+	})
+}
+
+func isAdvisory(d message.Destination) bool {
+	return d.Kind == message.Topic && strings.HasPrefix(d.Name, advisoryPrefix)
+}
+
+func familyOf(d message.Destination) string {
+	if d.Kind.IsTopic() {
+		return "Topic."
+	}
+	return "Queue."
+}
+
+func (s *Session) advisory(connected bool) advisory {
+	id := object{"value": s.uniqueName()}
+	if !connected {
+		return advisory{topic: "Connection", body: object{"RemoveInfo": object{"objectId": id, "clientId": s.info.ClientID}}}
+	}
+	return advisory{topic: "Connection", body: object{"ConnectionInfo": object{
+		"connectionId": id, "clientId": s.info.ClientID, "clientIp": "tcp://" + s.info.Remote, "userName": s.info.Identity.Name,
+	}}}
+}
+
+func (s *Session) advise(connected bool) {
+	if s.broker.isAdvising() {
+		s.broker.advise(s.advisory(connected))
+	}
+}
+
+func destinationAdvisory(d message.Destination, made bool) advisory {
+	operation := 1
+	if made {
+		operation = 0
+	}
+	return advisory{
+		topic: [...]string{"Queue", "Topic", "TempQueue", "TempTopic"}[d.Kind],
+		body:  object{"DestinationInfo": object{"destination": d.String(), "operationType": operation}},
+	}
+}
+
+func (b *Broker) adviseOfDestination(d message.Destination, made bool) {
+	if b.isAdvising() && !isAdvisory(d) {
+		b.advise(destinationAdvisory(d, made))
+	}
+}
+
+func (c *Consumer) eachAdvisory(started bool, tell func(advisory)) {
+	s := c.session
+	id := object{"connectionId": s.uniqueName(), "value": c.spec.Label}
+	for _, d := range c.spec.Destinations {
+		if isAdvisory(d) || c.spec.Browse {
+			continue
+		}
+		body := object{"RemoveInfo": object{"objectId": id}}
+		if started {
+			body = object{"ConsumerInfo": object{
+				"consumerId": id, "destination": d.String(), "clientId": s.info.ClientID, "subscriptionName": c.spec.Name,
+				"selector": c.spec.Selector, "prefetchSize": c.window.Load(), "exclusive": c.spec.Exclusive, "priority": c.spec.Priority,
+			}}
+		}
+		tell(advisory{"Consumer." + familyOf(d) + d.Name, body, map[string]message.Value{
+			"consumerCount": message.IntValue(message.Int, int64(s.broker.countConsumers(d))),
+		}})
+	}
+}
+
+func (c *Consumer) advise(started bool) {
+	if b := c.session.broker; b.isAdvising() {
+		c.eachAdvisory(started, b.advise)
+	}
+}
+
+func (b *Broker) countConsumers(d message.Destination) (count int) {
+	r := &b.registry
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	queues := r.queueNames.matching(d.Name)
+	if d.Kind.IsTopic() {
+		queues = distinct(r.subscribersOf(d.Kind).covering(d.Name))
+	} else if q := r.queues[d]; q != nil {
+		queues = []*queue{q}
+	}
+	for _, q := range queues {
+		q.mu.Lock()
+		count += q.consumers
+		q.mu.Unlock()
+	}
+	return count
+}
+
+// adviseOfMessage tells that a message has Expired, or was MessageDLQd.
+func (b *Broker) adviseOfMessage(event string, e *message.Envelope, cause string) {
+	if !b.isAdvising() || isAdvisory(e.Destination) {
+		return
+	}
+	id, from := e.Message.ID(), e.Destination.String()
+	b.advise(advisory{
+		topic: event + "." + familyOf(e.Destination) + e.Destination.Name,
+		body:  object{"ActiveMQMessage": object{"messageId": id, "destination": from, "expiration": e.Expires(), "cause": cause}},
+		// ActiveMQ spells them so.
+		properties: map[string]message.Value{"orignalMessageId": message.StringValue(id), "orignalDestination": message.StringValue(from)}, //nolint:misspell // See above.
+	})
+}

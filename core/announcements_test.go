@@ -1,0 +1,86 @@
+package core
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+)
+
+// expectEvents takes one advisory for each line: its topic, then parts of its body.
+func (c *taker) expectEvents(lines ...string) []Delivery {
+	c.p.r.Helper()
+	got := c.take()
+	if len(got) != len(lines) {
+		c.p.r.Fatalf("got %s, want %q", bodiesOf(got), lines)
+	}
+	for i, line := range lines {
+		words := strings.Fields(line)
+		for _, part := range words[1:] {
+			if got[i].Destination.Name != advisoryPrefix+words[0] || !strings.Contains(string(got[i].Message.Body()), part) {
+				c.p.r.Errorf("event %d is %s on %s, want %q", i, got[i].Message.Body(), got[i].Destination, line)
+			}
+		}
+	}
+	return got
+}
+
+func TestAdvisoriesFollowAClient(t *testing.T) {
+	bubble(t, func(r *rig) {
+		watcher := r.listen("/topic/ActiveMQ.Advisory.>")
+		watcher.expectEvents("Connection ConnectionInfo")
+		p := r.connectAs(ClientInfo{ClientID: "me"})
+		c := p.subscribe("q", Subscription{})
+		got := watcher.expectEvents(`Connection "clientId":"me"`, `Queue queue://q "operationType":0`, "Consumer.Queue.q ConsumerInfo")
+		r.wantProperty(got[2], "consumerCount", "1")
+
+		p.send("q", "stale", transient, expiringIn(-time.Second))
+		p.send("q", "bad")
+		id := c.expect("bad")[0].Message.ID()
+		c.answer(Reject, "bad")
+		watcher.expectEvents("Expired.Queue.q expired", "Queue queue://"+dlq, "MessageDLQd.Queue.q rejected "+id)
+
+		r.listen("/topic/ActiveMQ.Advisory.Consumer.Queue.*").expectEvents("Consumer.Queue.q ConsumerInfo")
+		watcher.take()
+		r.must(p.Close())
+		r.wantProperty(watcher.expectEvents("Consumer.Queue.q RemoveInfo", "Connection RemoveInfo")[0], "consumerCount", "0")
+	})
+}
+
+func TestAdvisoriesAreSilentWhenOffAndFreeWhenUnheard(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.listen("/topic/ActiveMQ.Other.>,/topic/*,/topic/*.*")
+		watcher := r.listen("/topic/*.Advisory.Connection")
+		if !r.isAdvising() {
+			r.Error("a listener is not counted")
+		}
+		if watcher.leave(); r.isAdvising() {
+			r.Error("advisories are made for nobody")
+		}
+		r.reload(func(s *policy.Settings) { s.Advisories = false })
+		watcher = r.listen("/topic/>")
+		r.listen("q")
+		watcher.expect("")
+	})
+}
+
+func TestStatisticsAreAnsweredToTheReplyAddress(t *testing.T) {
+	replyTo := func(b *message.Builder) { b.SetField(message.ReplyTo, "queue://replies") }
+	bubble(t, func(r *rig) {
+		c := r.listen("replies")
+		c.p.send("orders.eu", "a b c")
+		c.p.send("ActiveMQ.Statistics.Destination.orders.*", "?", replyTo, with(endWithEmpty, "true"))
+		got := c.take()
+		if len(got) != 2 || !strings.Contains(string(got[0].Message.Body()), `"size":3`) || len(got[1].Message.Body()) != 0 {
+			r.Fatalf("got %s", bodiesOf(got))
+		}
+		r.wantProperty(got[0], "destinationName", "queue://orders.eu")
+		c.p.send("ActiveMQ.Statistics.Broker", "?", replyTo)
+		r.wantProperty(c.take()[0], "memoryLimit", "268435456")
+		c.p.send("ActiveMQ.Statistics.Subscription", "?", replyTo)
+		r.wantProperty(c.take()[0], "destinationName", "replies")
+		r.wantError(c.p.producer("ActiveMQ.Statistics.Broker").Send(build("?"), nil), ErrInvalid)
+	}, func(s *policy.Settings) { s.Statistics = true })
+}
