@@ -2,10 +2,12 @@ package core
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/ferrymq/ferry/core/selector"
 	"github.com/ferrymq/ferry/cursors"
+	"github.com/ferrymq/ferry/storage/transfer"
 )
 
 // An operator's changes are made a lot at a time, each lot one atomic change that
@@ -153,6 +155,15 @@ func (s *scheduler) cancelLot(ctx context.Context, at *bookmark, boundFor Addres
 	s.broker.retired.add(cancelled)
 	// The lock must outlast the write, or the scheduler could still read these and deliver them.
 	return true, ch.commitAndWait(context.WithoutCancel(ctx))
+}
+
+// Backup writes all that the store holds at this moment, while the broker goes on.
+func (b *Broker) Backup(ctx context.Context, w io.Writer) (transfer.Summary, error) {
+	// Sends that were confirmed ahead of their sync are in the snapshot only after this.
+	if err := b.newChange().commitAndWait(ctx); err != nil {
+		return transfer.Summary{}, err
+	}
+	return transfer.Backup(ctx, b.store, w)
 }
 
 // SetPaused stops or resumes the deliveries of a queue or subscription, and returns once that is on disk.

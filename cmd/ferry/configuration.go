@@ -16,6 +16,8 @@ import (
 type configFlags struct {
 	file      string
 	storeOnly bool
+	// flagsOnly ignores the FERRY_* variables, which speak of another store.
+	flagsOnly bool
 	// names are the other flags, and keys says which key each sets.
 	names, keys []string
 }
@@ -56,6 +58,9 @@ func (f *configFlags) add(cmd *cobra.Command, name, key, usage string) {
 // read returns the configuration with all its notes, errors among them.
 func (f *configFlags) read(cmd *cobra.Command) *config.Config {
 	sources := config.Sources{File: f.file, Environment: os.Environ(), StoreOnly: f.storeOnly}
+	if f.flagsOnly {
+		sources.Environment = nil
+	}
 	for i, name := range f.names {
 		if flag := cmd.Flags().Lookup(name); flag.Changed {
 			sources.Flags = append(sources.Flags, config.Flag{Name: "--" + name, Key: f.keys[i], Value: flag.Value.String()})

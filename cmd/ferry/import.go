@@ -8,13 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/ferrymq/ferry/config"
-	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/protocol/activemq"
-	"github.com/ferrymq/ferry/protocol/admin"
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/jdbc"
 	"github.com/ferrymq/ferry/storage/memory"
@@ -106,7 +103,7 @@ func (i *importer) importFrom(cmd *cobra.Command, name string) (report *activemq
 
 // openTarget makes nothing in a dry run, which needs the store only for what it has been given before.
 func (i *importer) openTarget(cmd *cobra.Command) (storage.Store, error) {
-	log := zerolog.New(zerolog.ConsoleWriter{Out: cmd.ErrOrStderr(), NoColor: true}).Level(zerolog.WarnLevel).With().Timestamp().Logger()
+	log := warningsOf(cmd)
 	if !i.dryRun {
 		store, err := openStore(cmd.Context(), i.cfg, log)
 		if _, occupied := errors.AsType[*storage.ActiveMQDataError](err); occupied {
@@ -170,11 +167,10 @@ func newImportProgress(cmd *cobra.Command) *importProgress {
 }
 
 func (ip *importProgress) show(p activemq.Progress) {
-	const messagesPerStep = 1000
 	if p.Scanning {
-		ip.logs.show(admin.Outcome{Progress: core.Progress{Scanned: p.Done, Total: p.Total}})
-	} else if p.Done%messagesPerStep == 0 {
-		ip.messages.show(admin.Outcome{Progress: core.Progress{Scanned: p.Done, Total: p.Total}})
+		ip.logs.show(p.Done, p.Total)
+	} else {
+		ip.messages.count(p.Done, p.Total)
 	}
 }
 

@@ -46,10 +46,12 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newBackupCommand(),
 		newCheckCommand(),
 		newConvertCommand(),
 		newImportCommand(),
 		newPasswdCommand(),
+		newRestoreCommand(),
 		newServeCommand(),
 		newStoreCommand(),
 		newVersionCommand(),
@@ -66,6 +68,6 @@ func newStoreCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	store.AddCommand(newStoreRepairCommand(), newStoreSchemaCommand(), newStoreVerifyCommand())
+	store.AddCommand(newStoreCopyCommand(), newStoreRepairCommand(), newStoreSchemaCommand(), newStoreVerifyCommand())
 	return store
 }

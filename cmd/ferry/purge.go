@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/ferrymq/ferry/core"
@@ -93,7 +92,7 @@ func (c messageChange) ask(cmd *cobra.Command, api *apiClient, dryRun bool) (adm
 		meter.label = "Count"
 	}
 	defer meter.close()
-	for lines := json.NewDecoder(body); !last.Done; meter.show(last) {
+	for lines := json.NewDecoder(body); !last.Done; meter.show(last.Scanned, last.Total) {
 		var next admin.Outcome
 		if err = lines.Decode(&next); err == nil {
 			last = next
@@ -132,37 +131,6 @@ func (c messageChange) report(p *printer, o admin.Outcome) {
 	}
 	if o.InFlight > 0 {
 		p.linef("Left %s in the hands of consumers.", quantity(o.InFlight, "message"))
-	}
-}
-
-// progressMeter shows a bar on a terminal, and elsewhere a line now and then.
-type progressMeter struct {
-	cmd    *cobra.Command
-	label  string
-	bar    *progressbar.ProgressBar
-	logged time.Time
-}
-
-func (m *progressMeter) show(o admin.Outcome) {
-	const logInterval = 2 * time.Second
-	_, drawn := terminalOf(m.cmd.ErrOrStderr())
-	switch {
-	case o.Done || o.Total == 0:
-	case drawn:
-		if m.bar == nil {
-			m.bar = progressbar.NewOptions64(o.Total, progressbar.OptionSetWriter(m.cmd.ErrOrStderr()),
-				progressbar.OptionSetDescription(m.label), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish())
-		}
-		_ = m.bar.Set64(min(o.Scanned, o.Total))
-	case time.Since(m.logged) >= logInterval:
-		m.logged = time.Now()
-		remarkf(m.cmd, "%s: %s of %s", m.label, digits(o.Scanned), digits(o.Total))
-	}
-}
-
-func (m *progressMeter) close() {
-	if m.bar != nil {
-		_ = m.bar.Finish()
 	}
 }
 

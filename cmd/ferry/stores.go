@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
 
 	"github.com/ferrymq/ferry/config"
 	"github.com/ferrymq/ferry/storage"
@@ -35,6 +36,11 @@ func openStore(ctx context.Context, cfg *config.Config, log zerolog.Logger) (sto
 		return nil, context.Cause(ctx)
 	}
 	return store, err
+}
+
+// warningsOf returns the log of a store that a command opens.
+func warningsOf(cmd *cobra.Command) zerolog.Logger {
+	return zerolog.New(zerolog.ConsoleWriter{Out: cmd.ErrOrStderr(), NoColor: true}).Level(zerolog.WarnLevel).With().Timestamp().Logger()
 }
 
 // awaitStore opens the configured store. If another process has it, awaitStore

@@ -49,6 +49,14 @@ paths:
       responses:
         "200": {description: What was done, content: {application/json: {schema: {$ref: "#/components/schemas/Reloaded"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /backup:
+    get:
+      operationId: backup
+      summary: Stream a consistent backup of the store
+      description: A backup ends with its checksum. If it cannot be completed, the answer is cut off.
+      responses:
+        "200": {description: The backup, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Error"}
   /destinations:
     get:
       operationId: listDestinations

@@ -23,6 +23,7 @@ func (s *Server) routes() []route {
 	return []route{
 		{http.MethodGet, "/openapi.yaml", reader, serveOpenAPI},
 		{http.MethodPost, "/reload", administrator, s.reload},
+		{http.MethodGet, "/backup", administrator, withBroker(backup)},
 		{http.MethodGet, "/status", reader, withBroker(s.status)},
 		{http.MethodGet, "/explain", reader, withBroker(explainBroker)},
 		{http.MethodGet, "/destinations", reader, withBroker(listDestinations)},

@@ -67,19 +67,29 @@ func Verify(ctx context.Context, backup io.Reader, progress Progress) (Summary, 
 	return decode(ctx, backup, &reporter{progress: progress})
 }
 
-// Restore fills an empty store from a backup. It reads the backup whole before it
-// writes anything, and reads the store back afterwards.
-func Restore(ctx context.Context, backup io.ReadSeeker, to storage.Store, progress Progress) (Summary, error) {
-	want, err := Verify(ctx, backup, nil)
+// Verified is a backup that has been read whole and found sound.
+type Verified struct {
+	file    io.ReadSeeker
+	summary Summary
+}
+
+// OpenBackup verifies a backup, so that nothing is written from one that is not whole.
+func OpenBackup(ctx context.Context, file io.ReadSeeker) (*Verified, error) {
+	summary, err := Verify(ctx, file, nil)
 	if err != nil {
-		return Summary{}, err
+		return nil, err
 	}
-	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+	return &Verified{file, summary}, nil
+}
+
+// Restore fills an empty store from the backup, and reads the store back afterwards.
+func (v *Verified) Restore(ctx context.Context, to storage.Store, progress Progress) (Summary, error) {
+	if _, err := v.file.Seek(0, io.SeekStart); err != nil {
 		return Summary{}, fmt.Errorf("read the backup again: %w", err)
 	}
 	return fill(ctx, to, progress, func(s sink) (Summary, error) {
-		_, err := decode(ctx, backup, s)
-		return want, err
+		_, err := decode(ctx, v.file, s)
+		return v.summary, err
 	})
 }
 

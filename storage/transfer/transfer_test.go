@@ -46,6 +46,14 @@ func backupOf(t testing.TB, store storage.Store) []byte {
 	return file.Bytes()
 }
 
+func restore(t testing.TB, file []byte, to storage.Store) (Summary, error) {
+	backup, err := OpenBackup(t.Context(), bytes.NewReader(file))
+	if err != nil {
+		return Summary{}, err
+	}
+	return backup.Restore(t.Context(), to, nil)
+}
+
 // contents lists what a store holds without the stream's help, and without its numbers.
 func contents(store storage.Store) (lines []string) {
 	for _, q := range must(store.Queues()) {
@@ -70,7 +78,7 @@ func TestCopyAndRestoreKeepEverything(t *testing.T) {
 		copied, restored := newStore(t), newStore(t, &storage.Batch{Queues: []storage.Queue{{ID: 1000, Name: "made by an idle start"}}})
 		var done, total int64
 		summary := must(Copy(t.Context(), source, copied, func(d, n int64) { done, total = d, n }))
-		if again := must(Restore(t.Context(), bytes.NewReader(backupOf(t, source)), restored, nil)); again != summary {
+		if again := must(restore(t, backupOf(t, source), restored)); again != summary {
 			t.Fatalf("seed %d: the copy is %+v and the backup %+v", seed, summary, again)
 		}
 		if want := contents(source); !slices.Equal(contents(copied), want) || !slices.Equal(contents(restored), want) {
@@ -107,13 +115,13 @@ func smallBackup(t testing.TB) []byte {
 func TestABackupThatIsCutOrChangedIsRefusedBeforeAnyWrite(t *testing.T) {
 	file, target := smallBackup(t), newStore(t)
 	for i := range file {
-		if _, err := Restore(t.Context(), bytes.NewReader(file[:i]), target, nil); err == nil || !strings.Contains(err.Error(), "cut off") {
+		if _, err := restore(t, file[:i], target); err == nil || !strings.Contains(err.Error(), "cut off") {
 			t.Fatalf("cut at %d: %v", i, err)
 		}
 		for bit := range 8 {
 			changed := bytes.Clone(file)
 			changed[i] ^= 1 << bit
-			if _, err := Restore(t.Context(), bytes.NewReader(changed), target, nil); err == nil {
+			if _, err := restore(t, changed, target); err == nil {
 				t.Fatalf("bit %d of byte %d was changed unnoticed", bit, i)
 			}
 		}
@@ -125,7 +133,7 @@ func TestABackupThatIsCutOrChangedIsRefusedBeforeAnyWrite(t *testing.T) {
 
 func TestAStoreInUseIsNotOverwritten(t *testing.T) {
 	target := newStore(t)
-	must(Restore(t.Context(), bytes.NewReader(smallBackup(t)), target, nil))
+	must(restore(t, smallBackup(t), target))
 	before := contents(target)
 	if _, err := Copy(t.Context(), randomStore(t, 1, 10), target, nil); err == nil || !slices.Equal(contents(target), before) {
 		t.Errorf("a second fill gave %v", err)
@@ -156,7 +164,7 @@ func FuzzBackup(f *testing.F) {
 			return
 		}
 		store := newStore(t)
-		if _, err := Restore(t.Context(), bytes.NewReader(file), store, nil); err == nil && must(Backup(t.Context(), store, io.Discard)) != summary {
+		if _, err := restore(t, file, store); err == nil && must(Backup(t.Context(), store, io.Discard)) != summary {
 			t.Error("what was restored differs from the backup")
 		}
 	})
