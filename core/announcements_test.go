@@ -9,6 +9,8 @@ import (
 	"github.com/ferrymq/ferry/core/policy"
 )
 
+func advising(s *policy.Settings) { s.Advisories = true }
+
 // expectEvents takes one advisory for each line: its topic, then parts of its body.
 func (c *taker) expectEvents(lines ...string) []Delivery {
 	c.p.r.Helper()
@@ -46,7 +48,7 @@ func TestAdvisoriesFollowAClient(t *testing.T) {
 		watcher.take()
 		r.must(p.Close())
 		r.wantProperty(watcher.expectEvents("Consumer.Queue.q RemoveInfo", "Connection RemoveInfo")[0], "consumerCount", "0")
-	})
+	}, advising)
 }
 
 func TestAdvisoriesAreSilentWhenOffAndFreeWhenUnheard(t *testing.T) {
@@ -63,7 +65,7 @@ func TestAdvisoriesAreSilentWhenOffAndFreeWhenUnheard(t *testing.T) {
 		watcher = r.listen("/topic/>")
 		r.listen("q")
 		watcher.expect("")
-	})
+	}, advising)
 }
 
 func TestStatisticsAreAnsweredToTheReplyAddress(t *testing.T) {

@@ -99,8 +99,8 @@ func Open(o Options) (*Broker, error) {
 	b.memory.init(o.Settings.Limits.MemoryBytes)
 	b.stalls.init()
 	b.agenda.init()
-	b.scheduler.init(b)
 	b.announcer.producer, b.announcer.pending = b.producers.Add(1), make(chan func(*change), maxAnnouncements)
+	b.scheduler.init(b)
 
 	if o.ScratchDir != "" {
 		var err error

@@ -138,6 +138,7 @@ func bubble(t *testing.T, test func(*rig), tweaks ...tweak) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, disk: &diskStore{Store: memorystore.New()}, settings: policy.DefaultSettings(), dir: t.TempDir()}
+		r.settings.Advisories = false // A subscriber to > would hear them.
 		for _, tweak := range tweaks {
 			tweak(&r.settings)
 		}
