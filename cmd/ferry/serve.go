@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/protocol/admin"
+	"github.com/ferrymq/ferry/protocol/bridge"
 	"github.com/ferrymq/ferry/protocol/transport"
 	"github.com/ferrymq/ferry/storage"
 )
@@ -75,6 +76,7 @@ type server struct {
 	store      storage.Store
 	wasStandby bool
 	listeners  []*transport.Listener
+	bridges    []*bridge.Bridge
 
 	mu sync.Mutex
 	// current is the configuration as last reloaded, and authority its users.
@@ -128,6 +130,9 @@ func (s *server) start(ctx context.Context) error {
 		return err
 	}
 	if err := s.openBroker(); err != nil {
+		return err
+	}
+	if err := s.startBridges(); err != nil {
 		return err
 	}
 	addresses, err := s.listen(ctx)
@@ -198,6 +203,9 @@ func (s *server) shutdown() (err error) {
 	var closing sync.WaitGroup
 	for _, listener := range s.listeners {
 		closing.Go(func() { listener.Shutdown(ctx) })
+	}
+	for _, b := range s.bridges {
+		closing.Go(b.Close)
 	}
 	closing.Wait()
 	if s.http != nil {

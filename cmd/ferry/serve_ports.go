@@ -132,6 +132,7 @@ func (s *server) listen(ctx context.Context) ([]admin.Listener, error) {
 	}
 	if s.http != nil {
 		s.http.SetListeners(addresses)
+		s.http.SetBridges(s.bridgeStatuses)
 		s.http.SetBroker(s.broker)
 	}
 	for i, listener := range s.listeners {

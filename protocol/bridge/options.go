@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
 )
 
 // Direction says which way a bridge carries messages.
@@ -39,8 +40,10 @@ const maxWindow = 32767
 type Options struct {
 	// Name is unique in the broker. It also names the durable subscription that
 	// the bridge makes when its source is a topic.
-	Name      string
-	Direction Direction
+	Name string
+	// BrokerName is this broker's. With Name it makes the client id that the other broker sees.
+	BrokerName string
+	Direction  Direction
 	// URL is amqp://, amqps://, stomp:// or stomps://, then host[:port]. It may
 	// hold user:password@, which User and Password override.
 	URL            string
@@ -76,10 +79,14 @@ func (o Options) Validate() error {
 		return err
 	case o.TLS != nil && end.tls == nil:
 		return fmt.Errorf("TLS settings need a URL that starts with %ss://", end.protocol)
+	case end.protocol == "stomp" && strings.ContainsAny(o.Name+o.BrokerName+o.VirtualHost+end.user+end.password, "\r\n\x00"):
+		return errors.New("STOMP cannot log in with a line break in a name or a password")
 	case o.Remote == "":
 		return errors.New("a bridge needs a remote address")
 	case o.Local.IsZero() || o.Local.Kind.IsTemporary():
 		return errors.New("a bridge needs a local queue or topic")
+	case o.Direction == Pull && policy.IsPattern(o.Local.Name):
+		return fmt.Errorf("a bridge cannot pull into the pattern %s", o.Local)
 	case o.Window < 1 || o.Window > maxWindow:
 		return fmt.Errorf("window %d is not between 1 and %d", o.Window, maxWindow)
 	case o.MaxHops < 1:

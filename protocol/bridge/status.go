@@ -1,8 +1,7 @@
-// Package bridge carries messages between this broker and another, over AMQP
-// 1.0 or STOMP.
 package bridge
 
 import (
+	"sync"
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
@@ -17,7 +16,7 @@ const (
 	Connecting State = "connecting"
 	// Running is connected, whether or not there is anything to carry.
 	Running State = "running"
-	// Blocked is connected, but this broker has no room for what is pulled.
+	// Blocked is connected, but the target has no room or is not confirming.
 	Blocked State = "blocked"
 	// Retrying follows a failure: the other broker is down or refuses.
 	Retrying State = "retrying"
@@ -43,4 +42,57 @@ type Status struct {
 	Forwarded, Looped int64
 	// Failures counts connections that could not be made or were lost.
 	Failures int64
+}
+
+// stallTime is how long messages may be on their way, with none arriving, before a bridge counts as blocked.
+const stallTime = 5 * time.Second
+
+// meter keeps a bridge's Status. It is safe for concurrent use.
+type meter struct {
+	mu     sync.Mutex
+	status Status
+	// moved is when a message last arrived, or set out with none ahead of it.
+	moved time.Time
+}
+
+func (m *meter) read() Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.status
+	if s.State == Running && s.InFlight > 0 && time.Since(m.moved) > stallTime {
+		s.State, s.Since, s.Reason = Blocked, m.moved, "the target is not taking or not confirming messages"
+	}
+	return s
+}
+
+func (m *meter) enter(state State, reason string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if state != m.status.State {
+		m.status.Since = time.Now()
+	}
+	m.status.State, m.status.Reason = state, reason
+	if state == Retrying {
+		m.status.InFlight = 0
+		m.status.Failures++
+	}
+}
+
+func (m *meter) departed(count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.status.InFlight == 0 {
+		m.moved = time.Now()
+	}
+	m.status.InFlight += int64(count)
+}
+
+// settled counts messages that are no longer on their way, some of them forwarded or looped.
+func (m *meter) settled(count, forwarded, looped int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.moved = time.Now()
+	m.status.InFlight -= int64(count)
+	m.status.Forwarded += int64(forwarded)
+	m.status.Looped += int64(looped)
 }

@@ -1,0 +1,239 @@
+// Package bridge carries messages between this broker and another, over AMQP
+// 1.0 or STOMP.
+//
+// A message is settled at its source only once its target has confirmed it, so a
+// failure can repeat a message and never loses one. Each connection has two
+// goroutines: one sends messages on, and the other follows it, settling what has
+// been confirmed. When either stops, the second still settles what it can, so
+// that a retry repeats as little as possible.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/core"
+)
+
+const (
+	// connectTimeout bounds each of dialling and logging in.
+	connectTimeout = 15 * time.Second
+	// idleTimeout is how long the other broker may be silent, if it promises heart-beats.
+	idleTimeout = 30 * time.Second
+	// graceTime is how long a connection that is ending waits for confirmations.
+	graceTime = 3 * time.Second
+	// steadyTime is how long a connection must last for an outage to be over. A
+	// broker that lets a bridge in and then refuses its messages is still out.
+	steadyTime = 3 * time.Second
+	// maxReasonBytes bounds what is repeated of the other broker's words.
+	maxReasonBytes = 300
+)
+
+// Bridge is a running bridge. Its methods are safe for concurrent use.
+type Bridge struct {
+	broker  *core.Broker
+	options Options
+	end     endpoint
+	log     zerolog.Logger
+	guard   guard
+	meter   meter
+	// doubted counts messages that a failed connection left unsettled. So many then
+	// cross one at a time: otherwise a message that ends every connection would
+	// have those around it repeated with every retry.
+	doubted atomic.Int64
+
+	warnOfLoop sync.Once
+	stop       context.CancelFunc
+	running    sync.WaitGroup
+}
+
+// Start makes the bridge's local queue or subscription, and then connects in the background.
+func Start(broker *core.Broker, options Options, log zerolog.Logger) (*Bridge, error) {
+	if err := options.Validate(); err != nil {
+		return nil, fmt.Errorf("bridge %s: %w", options.Name, err)
+	}
+	end, _ := options.endpoint() // Validate has checked it
+	b := &Bridge{broker: broker, options: options.withDefaults(), end: end}
+	b.log = log.With().Str("bridge", options.Name).Stringer("url", end).Logger()
+	b.guard = newGuard(end, b.options)
+	b.meter.status = Status{Name: options.Name, Direction: options.Direction, URL: end.String(), Remote: options.Remote, Local: options.Local}
+	b.meter.enter(Connecting, "")
+
+	// A topic's messages must be kept from now on, even if the other broker is down.
+	l, err := b.openLocal(func(error) {})
+	if err == nil {
+		err = l.session.Close()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bridge %s: %w", options.Name, err)
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	b.stop = stop
+	b.running.Go(func() { b.run(ctx) })
+	return b, nil
+}
+
+// Status returns the bridge's present condition.
+func (b *Bridge) Status() Status { return b.meter.read() }
+
+// Close settles what is on its way, for a few seconds at most, and disconnects.
+// Call it before closing the broker.
+func (b *Bridge) Close() {
+	b.stop()
+	b.running.Wait()
+}
+
+// The stages of a connection, as the start of a reason.
+const (
+	stageDial     = "cannot connect"
+	stageAttach   = "was not let in"
+	stageTransfer = "was interrupted"
+)
+
+// run connects again and again. It logs a failure once for each stage in an outage.
+func (b *Bridge) run(ctx context.Context) {
+	wait, said := b.options.RetryMin, map[string]bool{}
+	for {
+		steady := make(chan struct{})
+		var timer *time.Timer
+		stage, err := b.connect(ctx, func() {
+			b.meter.enter(Running, "")
+			timer = time.AfterFunc(steadyTime, func() {
+				b.log.Info().Msg("bridge is connected")
+				close(steady)
+			})
+		})
+		if timer != nil && !timer.Stop() {
+			<-steady
+			wait, said = b.options.RetryMin, map[string]bool{}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		reason := stage + ": " + b.describe(err)
+		b.meter.enter(Retrying, reason)
+		if !said[stage] {
+			said[stage] = true
+			b.log.Warn().Str("reason", reason).Msg("bridge keeps its messages and will retry")
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait - rand.N(wait/4+1)): // so that bridges to one broker do not return together
+			wait = min(2*wait, b.options.RetryMax)
+		}
+	}
+}
+
+// describe makes an error fit to show, although the other broker may have written it.
+func (b *Bridge) describe(err error) string {
+	text := err.Error()
+	if b.end.password != "" {
+		text = strings.ReplaceAll(text, b.end.password, "***")
+	}
+	text = strings.Join(strings.Fields(text), " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxReasonBytes)], "")
+}
+
+// link is one connection's life.
+type link struct {
+	*Bridge
+	*local
+	// intake ends when no more messages are to set out, and settling graceTime later.
+	intake, settling context.Context
+	fail             context.CancelCauseFunc
+}
+
+// connect carries messages over one connection, and returns why that ended.
+func (b *Bridge) connect(ctx context.Context, connected func()) (stage string, err error) {
+	conn, err := b.dial(ctx)
+	if err != nil {
+		return stageDial, err
+	}
+	intake, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	settling, abandon := context.WithCancel(context.Background())
+	defer abandon()
+	context.AfterFunc(intake, func() { time.AfterFunc(graceTime, abandon) })
+	context.AfterFunc(settling, func() { _ = conn.Close() }) // it unblocks whatever still uses conn
+
+	l := &link{Bridge: b, intake: intake, settling: settling, fail: fail}
+	carry, far, err := l.attach(conn)
+	if err != nil {
+		return stageAttach, err
+	}
+	defer far.close()
+	if l.local, err = b.openLocal(fail); err != nil {
+		fail(err)
+		return stageAttach, err
+	}
+	connected()
+	carry()
+	return stageTransfer, cmp.Or(l.session.Close(), context.Cause(intake))
+}
+
+func (b *Bridge) dial(ctx context.Context) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	if b.end.tls != nil {
+		return (&tls.Dialer{NetDialer: dialer, Config: b.end.tls}).DialContext(ctx, "tcp", b.end.address)
+	}
+	return dialer.DialContext(ctx, "tcp", b.end.address)
+}
+
+// attach logs in and opens the remote address. carry returns once intake has ended.
+func (l *link) attach(conn net.Conn) (carry func(), far closer, err error) {
+	ctx, cancel := context.WithTimeout(l.intake, connectTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer func() {
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("no answer in %s", connectTimeout)
+		}
+	}()
+	if l.options.Direction == Pull {
+		open := map[string]func(context.Context, net.Conn) (source, error){"amqp": l.amqpSource, "stomp": l.stompSource}[l.end.protocol]
+		from, err := open(ctx, conn)
+		return func() { l.pull(from) }, from, err
+	}
+	open := map[string]func(context.Context, net.Conn) (target, error){"amqp": l.amqpTarget, "stomp": l.stompTarget}[l.end.protocol]
+	to, err := open(ctx, conn)
+	return func() { l.push(to) }, to, err
+}
+
+type closer interface {
+	// close says goodbye, so that the other broker acts on all that it was sent.
+	close()
+}
+
+// clientID names the bridge to the other broker. It stays the same from one run
+// to the next only if a durable subscription depends on that, since brokers let
+// in one client of a name.
+func (b *Bridge) clientID(durable bool) string {
+	id := "ferry-" + b.options.BrokerName + "-" + b.options.Name
+	if !durable {
+		id += fmt.Sprintf("-%08x", rand.Uint32())
+	}
+	return id
+}
+
+func (b *Bridge) sayLooped(v verdict) {
+	b.warnOfLoop.Do(func() {
+		if v == echo && b.options.Local.Kind.IsTopic() {
+			b.log.Info().Msg("bridge drops the echoes of what it has carried")
+		} else {
+			b.log.Warn().Str("reason", b.guard.cause(v)).Msg("bridge makes dead letters of messages that go round in a loop")
+		}
+	})
+}

@@ -1,0 +1,158 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+)
+
+// deadLetterQueue gets the looping messages that a bridge pulls. They have no
+// local queue whose policy could name another.
+var deadLetterQueue = message.Destination{Kind: message.Queue, Name: "ActiveMQ.DLQ"}
+
+// source is the other broker, for a bridge that pulls. One goroutine calls
+// receive while another calls accept.
+type source interface {
+	// receive returns the next message, which is valid until the next call. Unless
+	// it may wait, it returns nil if none is at hand.
+	receive(ctx context.Context, wait bool) (arrival, error)
+	// accept settles messages, by their receipts.
+	accept(ctx context.Context, receipts []any) error
+	closer
+}
+
+// arrival is a message in its protocol's form.
+type arrival interface {
+	receipt() any
+	trail() string
+	// translate gives the message these properties, in place of any of their names.
+	translate(properties map[string]string) (message.Message, error)
+}
+
+// pulled is messages that are safe once a ticket is done.
+type pulled struct {
+	ticket   core.Ticket
+	receipts []any
+	looped   int
+}
+
+func (l *link) pull(from source) {
+	batches := make(chan pulled, l.options.Window)
+	var settler sync.WaitGroup
+	settler.Go(func() {
+		for batch := range batches {
+			if err := l.settlePulled(from, batch); err != nil {
+				l.doubted.Add(int64(len(batch.receipts)))
+				l.fail(err)
+			}
+		}
+	})
+	p := &puller{link: l, batches: batches}
+	l.fail(p.run(from))
+	p.handOver()
+	close(batches)
+	settler.Wait()
+}
+
+func (l *link) settlePulled(from source, batch pulled) error {
+	for l.session.Confirmed() < batch.ticket {
+		select {
+		case <-l.woken:
+		case <-l.settling.Done():
+			return l.settling.Err()
+		}
+	}
+	l.meter.settled(len(batch.receipts), len(batch.receipts)-batch.looped, batch.looped)
+	return from.accept(l.settling, batch.receipts)
+}
+
+// puller is the goroutine that makes a pulling link's intake calls.
+type puller struct {
+	*link
+	batches     chan<- pulled
+	batch       pulled
+	deadLetters *core.Producer
+}
+
+func (p *puller) run(from source) error {
+	for p.intake.Err() == nil {
+		next, err := from.receive(p.intake, len(p.batch.receipts) == 0)
+		if err == nil && next != nil {
+			err = p.take(next)
+		}
+		if err != nil {
+			return err
+		}
+		// Handing over half a window lets the source refill it while this half is synced.
+		if next == nil || 2*len(p.batch.receipts) >= p.options.Window {
+			p.handOver()
+		}
+	}
+	return nil
+}
+
+func (p *puller) handOver() {
+	if len(p.batch.receipts) == 0 {
+		return
+	}
+	p.batch.ticket = p.session.Confirm()
+	p.session.Flush()
+	p.meter.departed(len(p.batch.receipts))
+	p.batches <- p.batch
+	p.batch = pulled{}
+}
+
+func (p *puller) take(next arrival) (err error) {
+	trail, v := p.guard.judge(next.trail())
+	switch {
+	case v == pass:
+		err = p.send(p.producer, next, map[string]string{trailProperty: trail})
+	case v == tooFar || !p.options.Local.Kind.IsTopic():
+		err = p.sendDeadLetter(next, v)
+	}
+	if err != nil {
+		return fmt.Errorf("this broker refuses a message: %w", err)
+	}
+	if v != pass {
+		p.sayLooped(v)
+		p.batch.looped++
+	}
+	p.batch.receipts = append(p.batch.receipts, next.receipt())
+	return nil
+}
+
+func (p *puller) sendDeadLetter(next arrival, v verdict) (err error) {
+	if p.deadLetters == nil {
+		if p.deadLetters, err = p.session.Producer(deadLetterQueue); err != nil {
+			return err
+		}
+	}
+	return p.send(p.deadLetters, next, map[string]string{"dlqDeliveryFailureCause": p.guard.cause(v) + " (bridge " + p.options.Name + ")"})
+}
+
+// send waits for room.
+func (p *puller) send(to *core.Producer, next arrival, properties map[string]string) error {
+	m, err := next.translate(properties)
+	if err != nil {
+		return err
+	}
+	if err = to.Send(m, nil); !errors.Is(err, core.ErrFull) {
+		return err
+	}
+	p.handOver()
+	p.meter.enter(Blocked, err.Error())
+	defer p.meter.enter(Running, "")
+	for errors.Is(err, core.ErrFull) {
+		select {
+		case <-p.resumed:
+			err = to.Send(m, nil)
+		case <-p.intake.Done():
+			return context.Cause(p.intake)
+		}
+	}
+	return err
+}

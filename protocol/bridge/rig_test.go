@@ -1,0 +1,274 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"go.uber.org/goleak"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/auth"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+	amqpfront "github.com/ferrymq/ferry/protocol/amqp"
+	"github.com/ferrymq/ferry/protocol/stomp"
+	"github.com/ferrymq/ferry/protocol/transport"
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/memory"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const patience = time.Minute
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// gatedStore is a memory store whose batches can be held back, as by a slow disk.
+type gatedStore struct {
+	storage.Store
+	mu     sync.Mutex
+	closed bool
+	held   []*storage.Batch
+}
+
+func (s *gatedStore) Apply(b *storage.Batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		s.held = append(s.held, b)
+	} else {
+		s.Store.Apply(b)
+	}
+}
+
+func (s *gatedStore) hold(closed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.held {
+		s.Store.Apply(b)
+	}
+	s.closed, s.held = closed, nil
+}
+
+// node is a broker that serves both protocols on one port.
+type node struct {
+	t        testing.TB
+	name     string
+	broker   *core.Broker
+	store    *gatedStore
+	address  string
+	tls      *transport.TLS
+	listener *transport.Listener
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+func newNode(t testing.TB, name string, configure ...func(*core.Options, *node)) *node {
+	n := &node{t: t, name: name, store: &gatedStore{Store: memory.New()}, address: "127.0.0.1:0"}
+	options := core.Options{Name: name, Store: n.store, Settings: policy.DefaultSettings(), Log: zerolog.Nop()}
+	for _, change := range configure {
+		change(&options, n)
+	}
+	var err error
+	n.broker, err = core.Open(options)
+	must(t, err)
+	n.listen()
+	t.Cleanup(func() {
+		n.store.hold(false)
+		n.hangUp()
+		must(t, errors.Join(n.broker.Close(), n.store.Close()))
+	})
+	return n
+}
+
+func withUser(t testing.TB, user auth.User, rules ...auth.Rule) func(*core.Options, *node) {
+	return func(o *core.Options, _ *node) {
+		var err error
+		o.Auth, err = auth.New(auth.Config{Users: []auth.User{user}, Rules: rules})
+		must(t, err)
+	}
+}
+
+func (n *node) listen() {
+	var err error
+	n.listener, err = transport.New(transport.Options{STOMP: stomp.NewHandler(n.broker), AMQP: amqpfront.NewHandler(n.broker), TLS: n.tls, Log: zerolog.Nop()})
+	must(n.t, err)
+	var port net.Listener
+	eventually(n.t, "the port to be free", func() bool { port, err = transport.Bind(n.address); return err == nil })
+	n.address = port.Addr().String()
+	n.listener.Serve(port)
+}
+
+// hangUp closes the port and every connection, with no goodbye.
+func (n *node) hangUp() {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	n.listener.Shutdown(ctx)
+}
+
+func (n *node) Write(line []byte) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.log.Write(line)
+}
+
+func (n *node) logged() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.log.String()
+}
+
+// kind is one of the four kinds of bridge.
+type kind struct {
+	protocol  string
+	direction Direction
+}
+
+func eachKind(t *testing.T, test func(*testing.T, kind)) {
+	t.Parallel()
+	for _, k := range []kind{{"amqp", Pull}, {"amqp", Push}, {"stomp", Pull}, {"stomp", Push}} {
+		t.Run(k.protocol+" "+string(k.direction), func(t *testing.T) {
+			t.Parallel()
+			test(t, k)
+		})
+	}
+}
+
+// ends returns the node that runs a bridge between two, and the one that it connects to.
+func (k kind) ends(from, to *node) (near, far *node) {
+	if k.direction == Pull {
+		return to, from
+	}
+	return from, to
+}
+
+// start bridges a destination of one node to the same destination of another.
+func (k kind) start(from, to *node, destination string, configure ...func(*Options)) *Bridge {
+	near, far := k.ends(from, to)
+	d, _ := message.ParseDestination(destination)
+	options := Options{
+		Name: string(k.direction) + "-" + far.name, BrokerName: near.name, Direction: k.direction, URL: k.protocol + "://" + far.address,
+		Local: d, Remote: d.String(), Window: 16, RetryMin: time.Millisecond, RetryMax: 10 * time.Millisecond,
+	}
+	if k.protocol == "stomp" {
+		options.Remote = destinationPrefixes[d.Kind] + d.Name
+	}
+	for _, change := range configure {
+		change(&options)
+	}
+	b, err := Start(near.broker, options, zerolog.New(near))
+	must(near.t, err)
+	near.t.Cleanup(b.Close)
+	return b
+}
+
+func waitFor(t testing.TB, b *Bridge, what string, reached func(Status) bool) {
+	t.Helper()
+	eventually(t, what, func() bool { return reached(b.Status()) })
+}
+
+func isRunning(s Status) bool { return s.State == Running }
+
+// client is a session of the test's own.
+type client struct {
+	t testing.TB
+	*local
+	taken []core.Delivery
+}
+
+func (n *node) connect() *client {
+	c := &client{t: n.t, local: &local{woken: make(chan struct{}, 1), resumed: make(chan struct{}, 1), evict: func(error) {}}}
+	var err error
+	c.session, err = n.broker.Connect(core.ClientInfo{Protocol: "test", Trusted: true}, c.local)
+	must(n.t, err)
+	n.t.Cleanup(func() { n.store.hold(false); must(n.t, c.session.Close()) })
+	return c
+}
+
+func text(body string, configure ...func(*message.Builder)) message.Message {
+	var b message.Builder
+	b.Reset()
+	b.SetPersistent(true)
+	b.BodyKind = message.TextBody
+	for _, change := range configure {
+		change(&b)
+	}
+	return b.Build([]byte(body))
+}
+
+func (n *node) send(destination string, messages ...message.Message) {
+	d, _ := message.ParseDestination(destination)
+	c := n.connect()
+	producer, err := c.session.Producer(d)
+	must(n.t, err)
+	for _, m := range messages {
+		must(n.t, producer.Send(m, nil))
+	}
+	must(n.t, c.session.Close())
+}
+
+func (n *node) subscribe(destination string) *client {
+	d, _ := message.ParseDestination(destination)
+	c := n.connect()
+	var err error
+	c.consumer, err = c.session.Subscribe(core.Subscription{Destinations: []message.Destination{d}})
+	must(n.t, err)
+	c.session.Flush()
+	return c
+}
+
+// next consumes a message.
+func (c *client) next() message.Envelope {
+	c.t.Helper()
+	eventually(c.t, "a message", func() bool {
+		if len(c.taken) == 0 {
+			c.taken, _ = c.consumer.Take(nil, 1<<20)
+		}
+		return len(c.taken) > 0
+	})
+	d := c.taken[0]
+	c.taken = c.taken[1:]
+	must(c.t, c.consumer.Settle(core.Settlement{Tag: d.Tag}))
+	c.session.Flush()
+	return d.Envelope
+}
+
+func (c *client) expect(bodies ...string) {
+	c.t.Helper()
+	for _, want := range bodies {
+		if got := c.next(); string(got.Message.Body()) != want {
+			c.t.Fatalf("got %q, want %q", got.Message.Body(), want)
+		}
+	}
+}
+
+// wantHeld consumes all that a queue holds.
+func (n *node) wantHeld(queue string, bodies ...string) {
+	n.t.Helper()
+	c := n.subscribe(queue)
+	c.expect(bodies...)
+	n.send(queue, text("end"))
+	c.expect("end")
+	must(n.t, c.session.Close())
+}
