@@ -177,7 +177,11 @@ func (r *run) carry(found *stored) error {
 		return r.source.damaged(r.report, found.where.String(), err)
 	}
 	if found.job != nil {
+		var lost string
 		found.destination = w.destination
+		if found.job, lost = found.job.fit(); lost != "" {
+			r.report.leave(fmt.Sprintf("job %s for %s", found.job.id, w.destination), lost, 0)
+		}
 	}
 	t, err := r.translator.translate(&w, found.job)
 	if err == nil && (found.destination.IsZero() || found.destination.Kind.IsTemporary()) {

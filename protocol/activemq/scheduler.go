@@ -1,6 +1,15 @@
 package activemq
 
-import "maps"
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+// maxRepeats is the broker's limit for a schedule, and by default ActiveMQ's.
+const maxRepeats = 1000
 
 // job is a message that the scheduler holds. Its schedule is the job's, which is
 // not always what the message's properties asked for.
@@ -14,6 +23,24 @@ type job struct {
 }
 
 func (j *job) recurs() bool { return j.repeat != 0 || j.cron != "" }
+
+// fit changes a schedule that the broker could not follow, and says what that loses.
+func (j *job) fit() (fitted *job, lost string) {
+	f := *j
+	if f.cron != "" {
+		f.runs = 0 // ActiveMQ counts a cron's firings, and makes another job of each one's repeats
+		if schedule, err := cron.ParseStandard(f.cron); err != nil || schedule.Next(time.Now()).IsZero() {
+			f.cron, lost = "", fmt.Sprintf("all but its next time: the cron entry %q cannot be used", j.cron)
+		}
+	}
+	if f.repeat > maxRepeats {
+		f.repeat, f.runs = f.repeat-f.runs, 0
+	}
+	if f.repeat < 0 || f.repeat > maxRepeats { // a negative count never ends
+		f.repeat, f.runs, lost = maxRepeats, 0, fmt.Sprintf("its repeats beyond the next %d", maxRepeats)
+	}
+	return &f, lost
+}
 
 // applyToJobs finds a job by its id alone. ActiveMQ also matches the time, but
 // the records that moved a job from one time to the next go with their logs.

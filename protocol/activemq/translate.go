@@ -28,6 +28,8 @@ const javaObjectType = "application/x-java-serialized-object"
 type translator struct {
 	maxBytes int
 
+	// id is the ForeignID of the message in hand.
+	id       string
 	builder  message.Builder
 	encoder  amqpmsg.Encoder
 	decoder  amqpmsg.Decoder
@@ -66,6 +68,10 @@ func (t *translator) translate(w *wireMessage, j *job) (*translation, error) {
 	t.builder.Reset()
 	t.builder.Timestamp, t.builder.Expires = w.timestamp, max(w.expires, 0)
 	t.builder.Priority = uint8(max(w.priority, 0))
+	// Each delivery of a job that recurs gets an id of its own, as it did from ActiveMQ.
+	if t.id = ""; j == nil || !j.recurs() {
+		t.id = w.id()
+	}
 	t.setFields(w)
 	if err := t.addProperties(w, j, out); err != nil {
 		return nil, fmt.Errorf("the properties of message %s are malformed: %w", w.id(), err)
@@ -95,7 +101,7 @@ func (t *translator) tooLarge() error {
 
 func (t *translator) setFields(w *wireMessage) {
 	b := &t.builder
-	b.SetField(message.ForeignID, w.id())
+	b.SetField(message.ForeignID, t.id)
 	b.SetField(message.CorrelationID, w.correlationID)
 	b.SetField(message.Type, w.jmsType)
 	b.SetField(message.GroupID, w.group)
@@ -160,11 +166,7 @@ func (t *translator) addSchedule(j *job) {
 	}
 	if j.repeat != 0 {
 		t.builder.AddProperty(message.ScheduledPeriod, message.IntValue(message.Long, j.period))
-		repeat := int64(j.repeat)
-		if repeat < 0 { // ActiveMQ counts down to 0, so this never ends
-			repeat = math.MaxInt32
-		}
-		t.builder.AddProperty(message.ScheduledRepeat, message.IntValue(message.Int, repeat))
+		t.builder.AddProperty(message.ScheduledRepeat, message.IntValue(message.Int, int64(j.repeat)))
 	}
 }
 
@@ -198,7 +200,7 @@ func (t *translator) expand(w *wireMessage) (content []byte, err error) {
 
 func (t *translator) build(w *wireMessage, content []byte, out *translation) (message.Message, error) {
 	if out.native {
-		return t.fromAMQP(w, content)
+		return t.fromAMQP(content)
 	}
 	in := input{data: content}
 	var section []byte
@@ -228,7 +230,7 @@ func (t *translator) build(w *wireMessage, content []byte, out *translation) (me
 	if err != nil {
 		return nil, err
 	}
-	return t.fromAMQP(w, encoded)
+	return t.fromAMQP(encoded)
 }
 
 // toAMQP encodes a message that only AMQP can hold whole: one with a map or
@@ -268,14 +270,14 @@ func annotations(w *wireMessage) amqpwire.Value {
 	return amqpwire.CodeMessageAnnotations.Describe(amqpwire.Map(entries...))
 }
 
-// fromAMQP keeps the priority and times that t.builder has.
-func (t *translator) fromAMQP(w *wireMessage, encoded []byte) (message.Message, error) {
+// fromAMQP keeps the id, priority and times that t has.
+func (t *translator) fromAMQP(encoded []byte) (message.Message, error) {
 	payload, _, err := t.decoder.Prepare(encoded)
 	if err != nil {
 		return nil, err
 	}
 	b := &t.decoder.Builder
-	b.SetField(message.ForeignID, w.id())
+	b.SetField(message.ForeignID, t.id)
 	b.Priority, b.Timestamp, b.Expires = t.builder.Priority, t.builder.Timestamp, t.builder.Expires
 	return b.Build(payload), nil
 }

@@ -98,3 +98,20 @@ func TestPreparedTransactionsInTheTables(t *testing.T) {
 		t.Errorf("got %q and %d", description, acknowledged)
 	}
 }
+
+func TestSchedulesThatTheBrokerCannotFollow(t *testing.T) {
+	dir, store := t.TempDir(), newStore(t)
+	schedule := func(id string, n int, field []byte) []byte {
+		return record(commandAddJob, bytesField(2, id), bytesField(8, numbered("q", n).encode()), numberField(9, 5), field)
+	}
+	writeLog(t, dir, 1, schedule("endless", 1, numberField(7, -1)), schedule("odd", 2, bytesField(4, "0 0 30 2 *")),
+		schedule("daily", 3, bytesField(4, "0 0 * * *")), record(commandRescheduleJob, bytesField(2, "daily"), numberField(4, 9), numberField(5, 3)))
+	wantLeft(t, mustImport(t, Options{Dir: dir}, store), "job endless for queue://q: its repeats beyond", "job odd for queue://q: all but its next time")
+	jobs := contentsOf(t, store)["(delayed)"]
+	if repeat, _ := jobs[0].Message.Property(message.ScheduledRepeat); repeat.Int() != maxRepeats || jobs[2].Note.Runs != 0 {
+		t.Errorf("got %v repeats, and the note %+v", repeat, jobs[2].Note)
+	}
+	if id := jobs[2].Message.Field(message.ForeignID); id != "" {
+		t.Errorf("every delivery of the daily job would have the id %s", id)
+	}
+}
