@@ -125,7 +125,7 @@ func (q *queue) stepLocked(k *class) bool {
 		}
 		e := q.peekLocked(k, k.reader)
 		if e == nil {
-			return false
+			return len(k.lagging) > 0 && q.stepLaggingLocked(k) // They may have been waiting for what was just passed.
 		}
 		group := q.groupOf(e)
 		if owner := q.groups.ownerOf(group); owner != nil {

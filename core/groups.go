@@ -114,8 +114,10 @@ func (q *queue) stepLagLocked(a *attachment) bool {
 		switch {
 		case stalled:
 			return false
-		case e == nil || !k.reader.HasPassed(e):
+		case e == nil || !a.lag.IsBehind(k.reader):
 			a.catchUp()
+			return false
+		case !k.reader.HasPassed(e): // It is more urgent than what was left, and the class sees it first.
 			return false
 		}
 		if group := q.groupOf(e); q.groups.ownerOf(group) == a {

@@ -149,6 +149,16 @@ func (r *Reader) HasPassed(e *Entry) bool {
 	return r.after[r.cursor.laneOf(e.Priority).index] >= e.Seq
 }
 
+// IsBehind reports whether other has gone further in some lane.
+func (r *Reader) IsBehind(other *Reader) bool {
+	for i := range r.after {
+		if r.after[i] < other.after[i] {
+			return true
+		}
+	}
+	return false
+}
+
 // RewindTo makes sure that the reader has yet to pass e.
 func (r *Reader) RewindTo(e *Entry) { r.rewind(r.cursor.laneOf(e.Priority).index, e.Seq) }
 
