@@ -7,7 +7,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,34 +22,34 @@ listeners:
   - stomp://{addr:stomp}?connectAttemptTimeout=3000
   - amqp://{addr:amqp}?connectAttemptTimeout=3000
 `})
+	const count = 10_000
 	idle := b.RSS()
-	var peaks [2]int64
-	for wave := range peaks {
-		sockets := openSilentSockets(t, b, 10_000)
-		dripped := make(chan struct{})
-		go func() {
-			defer close(dripped)
-			drip(sockets)
-		}()
-		harness.ConnectStomp(t, b.STOMP).Send("/queue/a", "through the crowd")
-		client := harness.ConnectAMQP(t, b.AMQP, nil)
-		receiver := client.Receiver("a", nil)
-		client.Expect(receiver, "through the crowd")
-		harness.Must(t, receiver.Close(harness.Context(t)))
+	sockets := openSilentSockets(t, b, count)
+	var dripping sync.WaitGroup
+	dripping.Go(func() { drip(sockets) })
 
-		deadline := time.Now().Add(harness.Patience)
-		for i, socket := range sockets {
-			harness.Must(t, socket.SetReadDeadline(deadline))
-			if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) {
-				t.Fatalf("socket %d is still open", i)
-			}
-			_ = socket.Close()
+	harness.ConnectStomp(t, b.STOMP).Send("/queue/a", "through the crowd")
+	client := harness.ConnectAMQP(t, b.AMQP, nil)
+	client.Expect(client.Receiver("a", nil), "through the crowd")
+
+	deadline := time.Now().Add(harness.Patience)
+	for i, socket := range sockets {
+		harness.Must(t, socket.SetReadDeadline(deadline))
+		if _, err := io.Copy(io.Discard, socket); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatalf("socket %d is still open", i)
 		}
-		<-dripped
-		peaks[wave] = b.PeakRSS()
 	}
-	t.Logf("RSS was %d MiB idle, and peaked at %d and %d MiB", idle>>20, peaks[0]>>20, peaks[1]>>20)
-	if each := (peaks[1] - idle) / 10_000; each > 32<<10 {
+	// The sockets are still open on this side.
+	released := regexp.MustCompile(`(?ms)^go_goroutines \d\d?$.*^process_open_fds \d\d?$`)
+	harness.Eventually(t, "fewer than 100 goroutines and open files", func() bool {
+		_, metrics := b.Get("/metrics")
+		return released.MatchString(metrics)
+	})
+	dripping.Wait()
+
+	peak := b.PeakRSS()
+	t.Logf("RSS was %d MiB idle, and peaked at %d MiB", idle>>20, peak>>20)
+	if each := (peak - idle) / count; each > 32<<10 {
 		t.Errorf("a socket that has not logged in costs %d bytes", each)
 	}
 }
