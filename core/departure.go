@@ -98,7 +98,8 @@ func (ch *change) decideRedelivery(d *departure, e *message.Envelope) {
 	q, note := d.queue, e.Note
 	retry := q.retry.Load()
 	isDead := note.Cause != ""
-	if d.outcome == abandoned && (retry == nil || isDead) {
+	fleeting := q.subscription != nil && !q.subscription.durable // A retry would have nowhere to return to.
+	if d.outcome == abandoned && (retry == nil || isDead || fleeting) {
 		d.outcome = lost
 	}
 	if d.outcome != lost {
@@ -111,7 +112,7 @@ func (ch *change) decideRedelivery(d *departure, e *message.Envelope) {
 		if d.entry.Stored {
 			ch.batch.Notes = append(ch.batch.Notes, storage.NoteChange{Key: d.key(), Note: d.entry.Note})
 		}
-	case q.subscription != nil && !q.subscription.durable:
+	case fleeting:
 		d.fate = droppedRejected
 	case isDead:
 		ch.retryLater(d, e, deadLetterRest)

@@ -200,3 +200,35 @@ func TestBadSchedulesAreRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestADisconnectCostsASharedSubscriptionNoMessage(t *testing.T) {
+	shared := Subscription{Shared: true, Global: true, Name: "s"}
+	bubble(t, func(r *rig) {
+		leaving, staying := r.listenWith("/topic/t", shared), r.listenWith("/topic/t", shared)
+		staying.p.send("/topic/t", "m")
+		leaving.expect("m")
+		r.must(leaving.p.Close())
+		staying.expect("m'")
+	}, retrying(policy.Retry{Limit: 3}))
+}
+
+func TestExpiryIntoAVMQueueStopsAtTheBrokersLimit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", numbers(0, 3000), expiringIn(time.Minute), padded(1000))
+		if r.pass(2 * time.Minute); r.memory.used.Load() > 2<<20 {
+			r.Errorf("%d bytes are in use", r.memory.used.Load())
+		}
+		c, seen := r.listen(dlq), 0
+		for range 20 {
+			seen += len(c.consume())
+			r.pass(time.Second)
+		}
+		if seen != 3000 {
+			r.Errorf("%d dead letters came", seen)
+		}
+	}, brokerMemory(1<<20), func(s *policy.Settings) {
+		vm := policy.Default()
+		vm.QueueCursor = policy.VMCursor
+		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list(dlq)[0], Value: vm}}
+	})
+}

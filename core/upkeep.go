@@ -22,7 +22,9 @@ type upkeep struct {
 	unfinished bool
 	// doomed are taken, and wait for a change to remove them.
 	doomed []departure
-	// tidying says that a goroutine is seeing to those two.
+	// starved says that no more are doomed for want of memory.
+	starved bool
+	// tidying says that a goroutine is seeing to the doomed and to what is unfinished.
 	tidying bool
 
 	// jobDone, unless nil, is closed when the cursor's job has finished.
@@ -123,7 +125,13 @@ func (q *queue) tidy() {
 	q.dispatchAndUnlock()
 }
 
-func (q *queue) mayDoomLocked() bool { return len(q.upkeep.doomed) < maxDoomed }
+// mayDoomLocked reports whether more messages may expire or be evicted now. No
+// limit holds a dead letter back, so a backlog on disk waits while memory is full.
+func (q *queue) mayDoomLocked() bool {
+	u := &q.upkeep
+	u.starved = q.broker.memory.isFull() && q.cursor.Mode() != cursors.Direct
+	return len(u.doomed) < maxDoomed && !u.starved
+}
 
 // doomLocked removes a taken entry that has expired or is evicted.
 func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
@@ -170,7 +178,7 @@ func (q *queue) evictLocked() {
 // sweepLocked takes the next lot of expired messages, wherever they are.
 func (q *queue) sweepLocked() {
 	u := &q.upkeep
-	if len(u.doomed) > 0 {
+	if u.tidying || len(u.doomed) > 0 || !q.mayDoomLocked() {
 		return
 	}
 	found, result := q.cursor.TakeExpired(u.sweptAt, nil, maxDoomed)
@@ -214,7 +222,8 @@ func (q *queue) bookVisitLocked() {
 	if q.upkeep.retryAt > q.now {
 		when = earliest(when, q.upkeep.retryAt)
 	}
-	if q.tight && len(q.throttled) > 0 {
+	if q.tight && len(q.throttled) > 0 || q.upkeep.starved {
+		q.upkeep.starved = false
 		when = earliest(when, q.now+retryMillis)
 	}
 	if when != 0 {
