@@ -38,7 +38,9 @@ func (s *engine) keep() {
 			continue
 		}
 		last = time.Now()
-		switch err := s.tidy(); {
+		err := s.tidy()
+		s.pace.set(&s.pace.failing, err != nil)
+		switch {
 		case s.ctx.Err() != nil || errors.Is(err, storage.ErrFenced):
 			return
 		case err != nil && !failing:
@@ -84,7 +86,7 @@ func (s *engine) checkpoint(ctx context.Context, sync func() error) error {
 	return nil
 }
 
-func (s *engine) barrier() error { return storage.ApplyAndWait(s, &storage.Batch{}) }
+func (s *engine) barrier() error { return s.await(&storage.Batch{Sync: true}) }
 
 // graceAndBarrier waits, and then keeps from the index the frozen adds that were
 // removed meanwhile. The barrier makes those removes as durable as the checkpoint.
@@ -120,6 +122,7 @@ func (s *engine) freeze() bool {
 		return false
 	}
 	s.frozen, s.active = y, newLayer()
+	s.publishUsageLocked()
 	c := &Changes{
 		Drops:      y.drops,
 		Checkpoint: checkpoint{s.disk.storeID, s.applied, s.progress}.encode(),

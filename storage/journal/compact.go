@@ -27,7 +27,7 @@ func (s *engine) compact(old []segment, live map[int64]int64) (moved bool, err e
 		if weight == 0 {
 			continue
 		}
-		if room -= weight; room < 0 || count > 0 && weight > budget || count == maxCompactSegments {
+		if room -= weight; room < 0 || count > 0 && (weight > budget || s.pace.lagging.Load()) || count == maxCompactSegments {
 			break
 		}
 		if err := m.evacuate(g, weight); err != nil {

@@ -12,7 +12,7 @@ import (
 // rebuilt from the log.
 var ErrIndexDamaged = errors.New("the index is damaged")
 
-// Index holds the store as of its last checkpoint. No batch waits for it, so it
+// Index holds the store as of its last checkpoint. No commit needs it, so it
 // may be slow, or away for a long time.
 //
 // Read and Due may run at any time, and may see a Commit that is under way as

@@ -106,6 +106,7 @@ type engine struct {
 
 	inbox  *inbox.Inbox
 	writer writer
+	pace   pace
 
 	// keeping is held for a checkpoint, and while reclaiming relies on the index
 	// standing still.
@@ -151,7 +152,7 @@ func open(ctx context.Context, common storage.Options, opts Options, kind Kind) 
 	s.disk = newDisk(s.opts, common, kind)
 	s.index = kind.NewIndex(s.opts.FS, common.Dir, false)
 	s.inbox = inbox.New()
-	s.writer.store = s
+	s.writer.store, s.pace.changed = s, make(chan struct{}, 1)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.recover(ctx); err != nil {
 		s.cancel()

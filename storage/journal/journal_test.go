@@ -328,3 +328,32 @@ func TestFullUntilWritesSucceedAgain(t *testing.T) {
 		r.check()
 	})
 }
+
+func TestWriterGivesWayToASlowIndex(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := vfs.NewMem()
+		r := newRig(t, memKinds()[1], journal.Options{FS: fs, CheckpointEntries: 1000})
+		q, release := r.queue("orders"), make(chan struct{})
+		fs.SetHook(func(op vfs.Op) error {
+			if strings.Contains(op.Path, "index") {
+				<-release
+			}
+			return nil
+		})
+		r.send(q, 1000, 1)
+		synctest.Wait()
+		start := time.Now()
+		if r.send(q, 20_000, 1); time.Since(start) > 0 {
+			t.Error("a send waited before the index was far behind")
+		}
+		if r.send(q, 1, 1); time.Since(start) == 0 {
+			t.Error("the writer did not give way")
+		}
+		close(release)
+		start = time.Now()
+		if r.send(q, 1, 1); time.Since(start) > 0 {
+			t.Error("a send waited after the index had caught up")
+		}
+		r.check()
+	})
+}

@@ -52,17 +52,16 @@ type chore struct {
 
 // write has the writer do a chore. The caller holds keeping.
 func (s *engine) write(size int64, sync bool, encode func(*frame)) error {
-	done := make(chan error, 1)
 	c := &s.writer.chore
-	*c = chore{turn: storage.Batch{Sync: sync, Done: func(err error) { done <- err }}, encode: encode, size: size}
-	s.inbox.Put(&c.turn)
-	return <-done
+	*c = chore{turn: storage.Batch{Sync: sync}, encode: encode, size: size}
+	return s.await(&c.turn)
 }
 
 func (w *writer) run() {
 	in := w.store.inbox
 	for batches := in.Take(nil); len(batches) > 0; batches = in.Take(batches) {
 		for rest := batches; len(rest) > 0; {
+			w.store.giveWay()
 			n, err := w.commit(rest)
 			inbox.Finish(rest[:n], err)
 			clear(rest[:n])

@@ -1,0 +1,61 @@
+package journal
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+const (
+	// The writer gives way when two checkpoints' worth of changes, and at least
+	// minLagEntries, are waiting. It does so for maxPause at a time.
+	minLagEntries = 16 << 10
+	maxPause      = 250 * time.Millisecond
+)
+
+// pace bounds memory when a local index is slower than the writer, by having the
+// writer give way to the keeper. An index that is failing, or that holds bodies,
+// is not waited for; maxBehind bounds those.
+type pace struct {
+	lagging, failing atomic.Bool
+	// awaited says that the keeper is itself waiting for the writer.
+	awaited atomic.Bool
+	changed chan struct{}
+}
+
+func (p *pace) mustPause() bool { return p.lagging.Load() && !p.failing.Load() && !p.awaited.Load() }
+
+func (p *pace) set(flag *atomic.Bool, value bool) {
+	if flag.Swap(value) != value {
+		signal(p.changed)
+	}
+}
+
+// giveWay is called by the writer between commits.
+func (s *engine) giveWay() {
+	if !s.pace.mustPause() {
+		return
+	}
+	for timeout := time.After(maxPause); s.pace.mustPause(); {
+		select {
+		case <-s.pace.changed:
+		case <-s.ctx.Done():
+			return
+		case <-timeout:
+			return
+		}
+	}
+}
+
+// await applies one of the store's own batches, and waits for it.
+func (s *engine) await(b *storage.Batch) error {
+	done := make(chan error, 1)
+	b.Done = func(err error) {
+		s.pace.set(&s.pace.awaited, false)
+		done <- err
+	}
+	s.pace.set(&s.pace.awaited, true)
+	s.inbox.Put(b)
+	return <-done
+}
