@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
@@ -34,7 +35,8 @@ func (l *link) openAMQP(ctx context.Context, socket net.Conn, durable bool) (*am
 	options := &amqp.ConnOptions{
 		ContainerID: l.clientID(durable), HostName: cmp.Or(l.options.VirtualHost, host),
 		IdleTimeout: idleTimeout, SASLType: amqp.SASLTypeAnonymous(),
-		WriteTimeout: -1, // a broker that is full may stop reading
+		// A broker that is full may stop reading. With no limit at all, go-amqp fails every keep-alive.
+		WriteTimeout: 24 * time.Hour,
 	}
 	if l.end.user != "" {
 		options.SASLType = amqp.SASLTypePlain(l.end.user, l.end.password)
@@ -52,9 +54,15 @@ func (l *link) openAMQP(ctx context.Context, socket net.Conn, durable bool) (*am
 	return c, nil
 }
 
-// close leaves the link attached, since closing that would end a durable subscription.
+// close waits for the end of the session, which shows that the other broker has
+// read every acceptance. Closing the link would delete a durable subscription.
 func (c *amqpConn) close() {
-	_ = c.conn.Close() // the link has its reason already
+	if c.session != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), graceTime)
+		defer cancel()
+		_ = c.session.Close(ctx) // the link has its reason already
+	}
+	_ = c.conn.Close() // likewise
 	c.watcher.Wait()
 }
 

@@ -143,6 +143,32 @@ func TestAnOutageIsSaidOnceAndLosesNothing(t *testing.T) {
 	})
 }
 
+func TestACleanStopRepeatsNothing(t *testing.T) {
+	eachKind(t, func(t *testing.T, k kind) {
+		from, to := newNode(t, "from"), newNode(t, "to")
+		bodies, messages := numbered(3000)
+		from.send("q", messages...)
+		for left := int64(len(messages)); left > 0; {
+			b := k.start(from, to, "q", func(o *Options) { o.Window = 200 })
+			waitFor(t, b, "progress", func(s Status) bool { return s.Forwarded > 0 })
+			b.Close()
+			left -= b.Status().Forwarded
+		}
+		to.wantHeld("q", bodies...)
+		from.wantHeld("q")
+	})
+}
+
+func TestAnIdleAMQPConnectionIsKeptAlive(t *testing.T) {
+	t.Parallel()
+	from, to := newNode(t, "from"), newNode(t, "to", func(_ *core.Options, n *node) { n.settings.IdleTimeout = 4 * time.Second })
+	b := kind{"amqp", Push}.start(from, to, "q")
+	waitFor(t, b, "a steady connection", func(s Status) bool { return s.Failures > 0 || from.logged() != "" })
+	if log := from.logged(); b.Status().Failures > 0 || !strings.Contains(log, "bridge is connected") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
 func TestATopicIsKeptWhileTheBridgeIsAway(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		from, to := newNode(t, "from"), newNode(t, "to")
@@ -244,8 +270,8 @@ func TestTLS(t *testing.T) {
 }
 
 func BenchmarkBridge(b *testing.B) {
-	for _, k := range []kind{{"amqp", Pull}, {"amqp", Push}, {"stomp", Pull}, {"stomp", Push}} {
-		b.Run(k.protocol+" "+string(k.direction), func(b *testing.B) {
+	for _, k := range kinds {
+		b.Run(k.String(), func(b *testing.B) {
 			from, to := newNode(b, "from"), newNode(b, "to")
 			_, messages := numbered(b.N)
 			from.send("q", messages...)

@@ -78,6 +78,7 @@ type node struct {
 	store    *gatedStore
 	address  string
 	tls      *transport.TLS
+	settings transport.Settings
 	listener *transport.Listener
 
 	mu  sync.Mutex
@@ -112,7 +113,7 @@ func withUser(t testing.TB, user auth.User, rules ...auth.Rule) func(*core.Optio
 
 func (n *node) listen() {
 	var err error
-	n.listener, err = transport.New(transport.Options{STOMP: stomp.NewHandler(n.broker), AMQP: amqpfront.NewHandler(n.broker), TLS: n.tls, Log: zerolog.Nop()})
+	n.listener, err = transport.New(transport.Options{STOMP: stomp.NewHandler(n.broker), AMQP: amqpfront.NewHandler(n.broker), TLS: n.tls, Settings: n.settings, Log: zerolog.Nop()})
 	must(n.t, err)
 	var port net.Listener
 	eventually(n.t, "the port to be free", func() bool { port, err = transport.Bind(n.address); return err == nil })
@@ -145,14 +146,17 @@ type kind struct {
 	direction Direction
 }
 
+var kinds = []kind{{"amqp", Pull}, {"amqp", Push}, {"stomp", Pull}, {"stomp", Push}}
+
+func (k kind) String() string { return k.protocol + " " + string(k.direction) }
+
 func eachKind(t *testing.T, test func(*testing.T, kind)) {
 	t.Parallel()
-	for _, k := range []kind{{"amqp", Pull}, {"amqp", Push}, {"stomp", Pull}, {"stomp", Push}} {
-		t.Run(k.protocol+" "+string(k.direction), func(t *testing.T) {
-			t.Parallel()
-			test(t, k)
-		})
+	var running sync.WaitGroup // they mostly wait, so -parallel need not bound them
+	for _, k := range kinds {
+		running.Go(func() { t.Run(k.String(), func(t *testing.T) { test(t, k) }) })
 	}
+	running.Wait()
 }
 
 // ends returns the node that runs a bridge between two, and the one that it connects to.
