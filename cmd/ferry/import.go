@@ -162,7 +162,7 @@ type importProgress struct{ logs, messages progressMeter }
 func newImportProgress(cmd *cobra.Command) *importProgress {
 	return &importProgress{
 		logs:     progressMeter{cmd: cmd, label: "Reading logs", logged: time.Now()},
-		messages: progressMeter{cmd: cmd, label: "Importing messages"},
+		messages: progressMeter{cmd: cmd, label: "Importing messages", logged: time.Now()},
 	}
 }
 

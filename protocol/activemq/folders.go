@@ -38,6 +38,16 @@ func (f folders) locked() []string {
 	return dirs
 }
 
+// likelyScheduler looks beside a store that was named alone. What it finds may
+// be another broker's, so it is only ever suggested.
+func (f folders) likelyScheduler() string {
+	var beside search
+	if len(f.stores) > 0 && beside.walk(filepath.Join(f.stores[0], ".."), searchDepth-2) == nil && len(beside.schedulers) == 1 {
+		return beside.schedulers[0]
+	}
+	return "<data>/<broker>/scheduler"
+}
+
 // findFolders searches dir, which is "" for a database.
 func findFolders(dir, schedulerDir string) (folders, error) {
 	var inDir, inSchedulerDir search

@@ -229,6 +229,10 @@ func TestFindingTheFolders(t *testing.T) {
 		}
 	}
 
+	if notes := mustImport(t, Options{Dir: kahadb}, newStore(t)).Notes; !strings.HasSuffix(notes[0], "--scheduler "+scheduler) {
+		t.Errorf("the notes are %q", notes)
+	}
+
 	_, err := Open(t.Context(), Options{Dir: kahadb, SchedulerDir: kahadb})
 	wantError(t, err, "holds no store of ActiveMQ's scheduler")
 	must(t, os.CopyFS(kahadb+".bak", os.DirFS(kahadb)))

@@ -136,7 +136,7 @@ func (s *Source) open(ctx context.Context) error {
 		s.parts = append(s.parts, t)
 	}
 	if found.scheduler == "" {
-		s.report.note("No scheduler store was read. If ActiveMQ held delayed messages, import again with --scheduler <data>/<broker>/scheduler.")
+		s.report.note("No scheduler store was read. If ActiveMQ held delayed messages, import again with --scheduler %s", found.likelyScheduler())
 	}
 	return s.openJournals(ctx, found)
 }
