@@ -1,0 +1,75 @@
+package peers
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+)
+
+// RabbitMQ is a broker that keeps its addresses and data across restarts. Its
+// user is guest, with the password guest.
+type RabbitMQ struct {
+	// Process is the latest run.
+	*harness.Process
+	AMQP, STOMP string
+
+	t       testing.TB
+	program string
+	env     []string
+}
+
+const rabbitMQConfig = `listeners.tcp.1 = %s
+stomp.listeners.tcp.1 = %s
+distribution.listener.interface = 127.0.0.1
+log.console = true
+log.file = false
+`
+
+// StartRabbitMQ starts a broker and waits until it is ready. It runs the
+// rabbitmq-server in $RABBITMQ_PREFIX/bin, on the PATH or where .ci/install puts it.
+func StartRabbitMQ(t testing.TB) *RabbitMQ {
+	t.Helper()
+	dir, prefix := t.TempDir(), rabbitMQPrefix(t)
+	r := &RabbitMQ{t: t, AMQP: harness.FreeAddr(t), STOMP: harness.FreeAddr(t), program: harness.Need(t, prefix+"/bin/rabbitmq-server")}
+	harness.Must(t, os.WriteFile(dir+"/rabbitmq.conf", fmt.Appendf(nil, rabbitMQConfig, r.AMQP, r.STOMP), 0o600))
+	harness.Must(t, os.WriteFile(dir+"/plugins", []byte("[rabbitmq_stomp].\n"), 0o600))
+
+	// Erlang would start its port mapper as a daemon, which outlives the test.
+	mapper := harness.FreeAddr(t)
+	harness.Spawn(t, harness.Command(prefix+"/bin/epmd", "-address", "127.0.0.1", "-port", harness.Port(mapper)))
+	harness.Eventually(t, "Erlang's port mapper", func() bool { return harness.Listening(mapper) })
+
+	r.env = []string{
+		"PATH=" + prefix + "/bin:" + os.Getenv("PATH"), "CONDA_PREFIX=" + prefix, "HOME=" + dir,
+		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + harness.Port(mapper),
+		"RABBITMQ_NODENAME=peer@localhost", "RABBITMQ_DIST_PORT=" + harness.Port(harness.FreeAddr(t)),
+		"RABBITMQ_CONFIG_FILE=" + dir + "/rabbitmq.conf", "RABBITMQ_ENABLED_PLUGINS_FILE=" + dir + "/plugins",
+		"RABBITMQ_MNESIA_BASE=" + dir + "/data", "RABBITMQ_LOG_BASE=" + dir + "/log",
+	}
+	r.Start()
+	return r
+}
+
+func rabbitMQPrefix(t testing.TB) string {
+	cache, err := os.UserCacheDir()
+	harness.Must(t, err)
+	prefix := filepath.Join(cache, "broker-peers", "rabbitmq")
+	if program, err := exec.LookPath("rabbitmq-server"); err == nil {
+		prefix = filepath.Dir(filepath.Dir(program))
+	}
+	return cmp.Or(os.Getenv("RABBITMQ_PREFIX"), prefix)
+}
+
+// Start runs the broker again after Kill, and waits until it is ready.
+func (r *RabbitMQ) Start() {
+	r.t.Helper()
+	cmd := harness.Command(r.program)
+	cmd.Env = append(cmd.Env, r.env...)
+	r.Process = harness.Spawn(r.t, cmd)
+	r.WaitLog("Server startup complete")
+}
