@@ -2,6 +2,8 @@ package interop
 
 import (
 	"bufio"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -34,8 +36,11 @@ func (o operator) causes(destination ...string) string {
 // explains waits until explain names exactly these causes, and then requires the words.
 func (o operator) explains(destination, causes string, words ...string) {
 	o.t.Helper()
-	var last string
+	last := "not asked yet"
 	harness.Eventually(o.t, destination+" to show "+causes, func() bool {
+		if status, _ := o.broker.Get("/api/v1/destinations/" + url.PathEscape(destination)); status != http.StatusOK {
+			return false // the send that makes it is still on its way
+		}
 		if got := o.causes(destination); got != last {
 			last = got
 			o.t.Logf("%s shows: %s", destination, got)
@@ -59,6 +64,8 @@ func TestExplainNamesEachCause(t *testing.T) {
 	stall := []string{"ack:client-individual", "activemq.prefetchSize:2"}
 	reject := func(c *harness.Stomp) { c.Call("NACK", "id:"+c.Receive().Headers["ack"]) }
 
+	connect("amnesiac").Subscribe("/queue/unanswered", "ack:client")
+	fill("/queue/unanswered")
 	fill("/queue/forgotten")
 	connect("listener").Subscribe("/topic/confused")
 	fill("/queue/confused")
@@ -127,6 +134,7 @@ func TestExplainNamesEachCause(t *testing.T) {
 	o.explains("tight", "no-consumer producer-blocked", `"flood"`, "memory limit", "8.0 KiB")
 	o.explains("/topic/prices", "offline-subscriber", "subscription://absent/audit")
 	o.explains("fragile", "no-consumer restart-loss", "would lose 1 message.")
+	o.explains("unanswered", "unacknowledged", `client "amnesiac"`)
 
 	all := o.run("explain", "--limit", "100")
 	for _, name := range strings.Fields("forgotten confused invoices void hogged grouped monopoly creditless selected filtered halted DLQ poisoned tight audit") {
@@ -135,6 +143,26 @@ func TestExplainNamesEachCause(t *testing.T) {
 		}
 	}
 	o.refuses("check failed", "explain", "--check")
+}
+
+func TestExplainNamesWhatFillsTheStoreAndABridgeThatIsDown(t *testing.T) {
+	o := startOperator(t, `
+limits: {store: 256kb}
+bridges: [{name: east, direction: pull, url: "amqp://{addr:vacant}", remote: far, local: near}]`)
+	absent := harness.ConnectStomp(t, o.broker.STOMP, "client-id:absent")
+	absent.Subscribe("/topic/prices", "activemq.subscriptionName:audit")
+	absent.Call("DISCONNECT")
+	producer := harness.ConnectStomp(t, o.broker.STOMP)
+	producer.Send("/topic/prices", strings.Repeat("x", 300<<10), "persistent:true")
+	producer.Write("SEND", "x", "destination:/queue/innocent", "persistent:true")
+
+	o.explains("innocent", "producer-blocked", "the store limit", "subscription://absent/audit holds", "subscriber offline")
+	harness.Eventually(t, "the whole broker's causes", func() bool {
+		return o.causes() == "bridge-down offline-subscriber producer-blocked limit-near"
+	})
+	o.says(o.broker.Addr("vacant"), "explain")
+	o.run("delete", "subscription://absent/audit", "--yes")
+	o.explains("innocent", "no-consumer")
 }
 
 func TestExplainRaisesNothingOnAHealthyBusyQueue(t *testing.T) {

@@ -67,7 +67,7 @@ func (c *apiClient) dialAMQP(ctx context.Context) (*amqp.Conn, *amqp.Session, er
 	if err != nil {
 		return nil, nil, err
 	}
-	options := &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()}
+	options := &amqp.ConnOptions{ContainerID: fmt.Sprint("ferry-command-", os.Getpid()), SASLType: amqp.SASLTypeAnonymous()}
 	if user, password := c.login(u); user != "" {
 		options.SASLType = amqp.SASLTypePlain(user, password)
 	}

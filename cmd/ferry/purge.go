@@ -113,7 +113,7 @@ func (c messageChange) stoppedBy(last admin.Outcome, cause error) error {
 	if c.request.DryRun {
 		return cause
 	}
-	return fmt.Errorf("%w; at least %s had been %s, and the others are where they were",
+	return fmt.Errorf("%w; at least %s had been %s, and running it again goes on with the rest",
 		cause, quantity(last.Affected, "message"), strings.ToLower(c.past))
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -64,7 +65,7 @@ gets control characters spelled out. To look without consuming, use "ferry peek"
 		}
 		// Settling outlives an interruption, so that what was printed does not come back.
 		settling := context.WithoutCancel(cmd.Context())
-		return errors.Join(f.receive(settling, cmd, receiver), detach(settling, receiver))
+		return cmp.Or(f.receive(settling, cmd, receiver), detach(settling, receiver))
 	}
 	return cmd
 }

@@ -17,7 +17,8 @@ const (
 	// Any other may be quiet for paces times its mean interval, within these bounds.
 	paces                       = 5
 	leastPatience, mostPatience = 3 * time.Second, 30 * time.Second
-	// hoardTime is how long a working consumer may keep a message while others idle.
+	// hoardTime is how long a working consumer may keep a message while others idle,
+	// and one that has never settled may keep a message that nobody else waits for.
 	hoardTime = 10 * time.Second
 )
 
@@ -89,7 +90,7 @@ func (s *scene) causeOfStall(c core.ConsumerStats, waiting, othersIdle, othersMo
 		return "no-credit"
 	case blocks || hoards:
 		return "prefetch-full"
-	case s.quiet(c) >= mostPatience:
+	case s.quiet(c) >= either(c.Settled == 0, hoardTime, mostPatience):
 		return "unacknowledged"
 	default:
 		return ""

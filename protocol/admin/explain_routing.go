@@ -125,7 +125,7 @@ func (s *scene) checkTopicSelectors(d *core.DestinationDetail, evidence string) 
 		}
 		lines = append(lines, fmt.Sprintf("%s has matched nothing with: %s", sub.Address, clip(sub.Subscription.Selector)))
 	}
-	if !slices.ContainsFunc(d.Attached, func(c core.ConsumerStats) bool { return !c.Since.After(d.LastUnheard) }) {
+	if !slices.ContainsFunc(d.Attached, func(c core.ConsumerStats) bool { return c.Since.UnixMilli() <= d.LastUnheard.UnixMilli() }) {
 		return nil // nothing has been published since they came
 	}
 	return []Finding{{

@@ -79,7 +79,7 @@ func TestExplainDestination(t *testing.T) {
 		{name: "an empty queue", places: []detail{place(orders, 0)}, says: []string{"is healthy"}},
 		{name: "a busy queue with full prefetches", places: []detail{place(orders, 5000, busy, busy)}, says: []string{"is healthy"}},
 		{name: "a consumer that is slow as usual", places: []detail{place(orders, 50, slow)}},
-		{name: "one long job beside an idle consumer", places: []detail{place(orders, 0, idle, with(stuck, func(c *consumer) { c.Unsettled, c.HeldSince = 1, ago(20*time.Second) }))}},
+		{name: "one long job beside an idle consumer", places: []detail{place(orders, 0, idle, with(stuck, func(c *consumer) { c.Unsettled, c.HeldSince, c.Settled = 1, ago(20*time.Second), 1 }))}},
 		{name: "a consumer that has only just been filled", places: []detail{place(orders, 9, with(stuck, func(c *consumer) { c.HeldSince = ago(time.Millisecond) }))}},
 		{name: "a selector that matches the first message", places: []detail{place(orders, 9, with(busy, func(c *consumer) { c.Selector = "region = 'us'" }))}},
 		{name: "a link without credit beside one that works", places: []detail{place(orders, 9, busy, with(idle, func(c *consumer) { c.Full = true }))}},
@@ -110,6 +110,7 @@ func TestExplainDestination(t *testing.T) {
 		{name: "an exclusive consumer's selector", places: []detail{place(orders, 5, idle, with(idle, func(c *consumer) { c.Selector, c.Exclusive = "a = 1", true }))}, causes: "selector-mismatch"},
 		{name: "a subscriber's selector that matches nothing", places: []detail{with(place("topic://prices", 0, idle), func(d *detail) {
 			unheard(d)
+			d.Attached[0].Since = d.LastUnheard.Add(time.Microsecond) // in the same millisecond, which is all that a topic keeps
 			d.Subscriptions = []core.DestinationStats{{Subscription: &core.SubscriptionInfo{Selector: "a = 1"}}}
 		})}, causes: "selector-mismatch"},
 

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
 	"maps"
@@ -88,8 +87,6 @@ func (c *call) sendAndWait(to message.Destination, m message.Message) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), sendTimeout)
-	defer cancel()
 	// Close returns once the message is safe, which a failing store puts off for as long as it fails.
 	closed := make(chan error, 1)
 	producer, err := session.Producer(to)
@@ -100,7 +97,7 @@ func (c *call) sendAndWait(to message.Destination, m message.Message) error {
 	select {
 	case err := <-closed:
 		return err
-	case <-ctx.Done():
+	case <-time.After(sendTimeout):
 		return failure(http.StatusServiceUnavailable, "the store has not confirmed the message, which may yet arrive")
 	}
 }
