@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 	"sync"
 	"time"
 
@@ -118,7 +119,10 @@ func newServer(options Options, loopback bool) *Server {
 	return s
 }
 
+// mountProfiles also starts the sampling of contended locks, without which their profile is empty.
 func (s *Server) mountProfiles() {
+	const oneContentionIn = 10
+	runtime.SetMutexProfileFraction(oneContentionIn)
 	for name, handler := range map[string]http.HandlerFunc{
 		"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace,
 	} {
