@@ -1,0 +1,147 @@
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	// flushBytes is how much a client gathers before it writes unasked.
+	flushBytes = 128 << 10
+)
+
+// A sender is a producer's connection. It may gather what it is given until
+// flush, or until it has to wait for the broker.
+type sender interface {
+	send(lane int, body []byte, confirm bool) error
+	// begin opens a transaction for the sends that follow. commit asks for a confirmation.
+	begin() error
+	commit() error
+	flush() error
+	// awaitConfirm takes one confirmation, and reports whether it had to read for it.
+	awaitConfirm() (waited bool, err error)
+	close() error
+}
+
+// A receiver is a consumer's connection.
+type receiver interface {
+	// receive waits for the broker, passes on the bodies that one read brings, and
+	// acknowledges them. left says that leave has taken effect.
+	receive(deliver func(body []byte) error) (left bool, err error)
+	// leave deletes durable subscriptions and says goodbye. It is called beside receive.
+	leave() error
+}
+
+func newSender(ctx context.Context, l *Load) (sender, error) {
+	if l.In.Protocol == AMQP {
+		return newAMQPSender(ctx, l)
+	}
+	return newStompSender(ctx, l)
+}
+
+func newReceiver(ctx context.Context, l *Load, consumer int) (receiver, error) {
+	if l.Out.Protocol == AMQP {
+		return newAMQPReceiver(ctx, l, consumer)
+	}
+	return newStompReceiver(ctx, l, consumer)
+}
+
+// wire is a socket with the frames that wait to be written. Only whole frames
+// are written, so another goroutine may write one of its own to the socket.
+type wire struct {
+	socket net.Conn
+	out    []byte
+}
+
+// dial opens a connection that closes when ctx ends.
+func (e Endpoint) dial(ctx context.Context) (wire, error) {
+	plain := &net.Dialer{Timeout: dialTimeout}
+	dial := plain.DialContext
+	if e.TLS != nil {
+		dial = (&tls.Dialer{NetDialer: plain, Config: e.TLS}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", e.Address)
+	if err != nil {
+		return wire{}, fmt.Errorf("cannot connect to %s: %w", e.Address, err)
+	}
+	context.AfterFunc(ctx, func() { _ = socket.Close() })
+	return wire{socket: socket}, nil
+}
+
+func (e Endpoint) loginError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot log in to %s over %s: %w", e.Address, e.Protocol, err)
+}
+
+func (w *wire) flush() error {
+	if len(w.out) == 0 {
+		return nil
+	}
+	err := w.write(w.out)
+	w.out = w.out[:0]
+	return err
+}
+
+func (w *wire) flushIfFull() error {
+	if len(w.out) < flushBytes {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *wire) write(frames []byte) error {
+	if _, err := w.socket.Write(frames); err != nil {
+		return fmt.Errorf("write to the broker: %w", err)
+	}
+	return nil
+}
+
+// keepAlive writes a beat after first, and then at every interval until the connection ends.
+func (w *wire) keepAlive(ctx context.Context, beat string, first, interval time.Duration) {
+	for wait := first; ; wait = interval {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+			if w.write([]byte(beat)) != nil {
+				return
+			}
+		}
+	}
+}
+
+// lastWords explains a failed write by what the broker said before it hung up,
+// if it said anything. read takes one frame.
+func (w *wire) lastWords(failure error, read func() error) error {
+	if _, ok := errors.AsType[*net.OpError](failure); !ok {
+		return failure
+	}
+	err := w.socket.SetReadDeadline(time.Now().Add(time.Second))
+	for err == nil {
+		err = read()
+	}
+	if said, ok := errors.AsType[refusal](err); ok {
+		return said
+	}
+	return failure
+}
+
+// A refusal is an error in the broker's own words.
+type refusal string
+
+func (r refusal) Error() string { return "the broker said: " + string(r) }
+
+func readError(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errors.New("the broker closed the connection")
+	}
+	return fmt.Errorf("read from the broker: %w", err)
+}
