@@ -47,6 +47,7 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newBackupCommand(),
+		newBenchCommand(),
 		newCheckCommand(),
 		newConvertCommand(),
 		newImportCommand(),
