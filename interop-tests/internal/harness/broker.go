@@ -2,12 +2,14 @@ package harness
 
 import (
 	"cmp"
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -168,4 +170,32 @@ func XML(children string) string {
 <broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" schedulerSupport="true">` + children + `
 </broker>
 </beans>`
+}
+
+// GetJSON fetches a path from the HTTP port into value.
+func (b *Broker) GetJSON(path string, value any) {
+	b.t.Helper()
+	status, body := b.Get(path)
+	if status != http.StatusOK {
+		b.t.Fatalf("GET %s: %d %s", path, status, body)
+	}
+	Must(b.t, json.Unmarshal([]byte(body), value))
+}
+
+// Metrics returns what /metrics has now, by series as it is spelled there.
+func (b *Broker) Metrics() map[string]float64 {
+	b.t.Helper()
+	status, body := b.Get("/metrics")
+	if status != http.StatusOK {
+		b.t.Fatalf("GET /metrics: %d %s", status, body)
+	}
+	metrics := make(map[string]float64)
+	for line := range strings.Lines(body) {
+		if space := strings.LastIndexByte(line, ' '); line[0] != '#' {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
+			Must(b.t, err)
+			metrics[line[:space]] = value
+		}
+	}
+	return metrics
 }
