@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, compare, torture]
+  build-tags: [interop, compare]
   allow-parallel-runners: true
 
 linters:

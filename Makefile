@@ -2,11 +2,13 @@
 
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.1.0-dev)
 FUZZTIME ?= 10s
+KILLS    ?= 1000
+SOAKTIME ?= 30m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # Further flags for go test, as in: make interop TESTFLAGS='-v -run Client'
 TESTFLAGS ?=
 
-TAGS     = interop,compare,torture
+TAGS     = interop,compare
 CONSOLE  = protocol/admin/console
 CLIENTS  = interop-tests/clients
 
@@ -17,7 +19,7 @@ LINT = bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 NFPM = bin/nfpm-$(NFPM_VERSION)/nfpm
 NODE_MODULES = $(CLIENTS)/node_modules/.package-lock.json
 
-.PHONY: build test race lint types fmt fuzz bench interop dist check tools clean help
+.PHONY: build test race lint types fmt fuzz bench interop torture soak dist check tools clean help
 
 build: ## Build ./ferry
 	go build -ldflags '-X main.version=$(VERSION)' -o ferry ./cmd/ferry
@@ -52,6 +54,12 @@ bench: ## Run the Go benchmarks
 
 interop: $(NODE_MODULES) ## Test the binary against real clients, databases and brokers
 	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/... ./storage/jdbc/ ./storage/jdbcjournal/
+
+torture: ## Kill, freeze and cut off the binary under load, with KILLS kills over all stores
+	go test -tags interop -count 1 -parallel 7 -timeout 0 -v $(TESTFLAGS) ./interop-tests/torture -run Torture -kills $(KILLS)
+
+soak: ## Churn clients and destinations for SOAKTIME, and look for leaks
+	go test -tags interop -count 1 -timeout 0 -v $(TESTFLAGS) ./interop-tests/torture -run Soak -soak $(SOAKTIME)
 
 dist: $(NFPM) ## Build binaries and packages for PLATFORMS into dist/
 	cmd/ferry/packaging/dist.sh $(VERSION) $(NFPM) $(PLATFORMS)

@@ -18,7 +18,6 @@ import (
 )
 
 var (
-	seed      = flag.Uint64("seed", 1, "chooses the load and the faults")
 	soakTime  = flag.Duration("soak", 6*time.Second, "how long the soak lasts")
 	soakStore = flag.String("soak-store", "leveldb", "the store of the soak")
 )
@@ -179,19 +178,9 @@ func (s *soak) expectRest(t *testing.T, idle map[string]float64) {
 	})
 }
 
-// accounts are the API's figures for the broker or a destination.
-type accounts struct {
-	Depth  int64
-	Totals struct {
-		Enqueued, Acknowledged, DeadLettered, Expired, Retried int64
-		Dropped                                                map[string]int64
-	}
-}
-
 // expectBalance checks the broker's counters against each other and against the clients'.
 func (s *soak) expectBalance(t *testing.T) {
-	var status, dead accounts
-	s.broker.GetJSON("/api/v1/status", &status)
+	status, dead := status(s.broker), accounts{}
 	s.broker.GetJSON("/api/v1/destinations/ActiveMQ.DLQ", &dead)
 	totals, dropped := status.Totals, int64(0)
 	for _, n := range totals.Dropped {

@@ -56,6 +56,12 @@ func NewStomp(t testing.TB, conn net.Conn) *Stomp {
 	return s
 }
 
+// StompFrames reads frames from conn, for a client that outlives errors and
+// belongs to no test.
+func StompFrames(conn net.Conn) (next func(wait time.Duration) (Frame, error)) {
+	return (&Stomp{Conn: conn, reader: bufio.NewReader(conn)}).Next
+}
+
 // Close drops the connection without a DISCONNECT.
 func (s *Stomp) Close() { _ = s.Conn.Close() }
 
