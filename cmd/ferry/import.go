@@ -124,7 +124,9 @@ func (i *importer) openTarget(cmd *cobra.Command) (storage.Store, error) {
 }
 
 func (i *importer) print(p *printer, report *activemq.Report) {
-	p.linef("Read %s.", strings.Join(report.Sources, " and "))
+	for _, source := range report.Sources {
+		p.linef("Read %s", source)
+	}
 	rows := [][]string{{"DESTINATION", "MESSAGES", "IMPORTED BEFORE"}}
 	var imported int64
 	for _, d := range report.Destinations {

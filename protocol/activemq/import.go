@@ -52,6 +52,12 @@ func (s *Source) Import(ctx context.Context, store storage.Store, dryRun bool) (
 	return r.report, nil
 }
 
+// The store's two hidden queues.
+var (
+	delayedQueue = storage.Queue{Kind: storage.KindDelayed, Name: "delayed"}
+	ledgerQueue  = storage.Queue{Kind: storage.KindImported, Name: "imported"}
+)
+
 const defaultMaxMessageBytes = 100 << 20
 
 // run is one import.
@@ -84,7 +90,9 @@ func (r *run) prepare(p part) {
 	queues, subscriptions, messages := p.contents()
 	r.progress.Total += messages
 	for _, name := range queues {
-		r.queueTarget(name)
+		if !policy.IsPattern(name) { // ActiveMQ also records what a consumer's wildcard named
+			r.queueTarget(name)
+		}
 	}
 	for _, sub := range subscriptions {
 		r.subscriptionTarget(sub)
@@ -238,7 +246,7 @@ func (r *run) schedule(t *translation, to message.Destination, j *job) {
 	}
 	if r.isNew(fmt.Sprint(to, " (scheduled)"), to.String(), key) {
 		t.note.Destination = to
-		r.writer.add(t.message, "", []storage.Ref{r.ref(storage.Queue{Kind: storage.KindDelayed}, max(j.due, 1), t.note)})
+		r.writer.add(t.message, "", []storage.Ref{r.ref(delayedQueue, max(j.due, 1), t.note)})
 	}
 }
 

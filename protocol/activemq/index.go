@@ -52,12 +52,11 @@ func (x *index) excuse(from, to position) {
 
 // disowns reports whether the record at p, which took effect at since, has been
 // deleted by the time of the index.
-func (x *index) disowns(p, since position) bool {
-	if since > x.checkpoint {
-		return false
-	}
+func (x *index) disowns(p, since position) bool { return since <= x.checkpoint && !x.has(p) }
+
+func (x *index) has(p position) bool {
 	_, found := slices.BinarySearch(x.live, p)
-	return !found
+	return found
 }
 
 // unmet returns the records that should have been in the journal and were not.

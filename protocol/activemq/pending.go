@@ -28,6 +28,8 @@ type destination struct {
 	free    []uint32
 	// subscribers is keyed by "client id:name".
 	subscribers map[string]*subscriber
+	// orphans counts the messages that had no subscriber, although the index has them.
+	orphans int64
 	// live lists the slots that are in use, once the journal has been read.
 	live []uint32
 }
@@ -58,6 +60,8 @@ func (d *destination) await(s *subscriber, slot uint32) {
 	d.entries[slot].awaited++
 }
 
+func (d *destination) isUnheard() bool { return d.name.Kind.IsTopic() && len(d.subscribers) == 0 }
+
 // add drops, as ActiveMQ does, a message that nobody subscribes to or whose id is here already.
 func (d *destination) add(id digest, e entry) {
 	if slot, found := d.slots[id]; found && d.entries[slot].disowned {
@@ -65,7 +69,7 @@ func (d *destination) add(id digest, e entry) {
 	} else if found {
 		return
 	}
-	if d.name.Kind.IsTopic() && len(d.subscribers) == 0 {
+	if d.isUnheard() {
 		return
 	}
 	slot := uint32(len(d.entries))
@@ -185,7 +189,9 @@ func inOrderOfArrival(destinations []*destination) []slotRef {
 			refs = append(refs, slotRef{uint32(i), slot})
 		}
 	}
-	arrival := func(r slotRef) uint64 { return destinations[r.destination].entries[r.slot].arrival }
-	slices.SortFunc(refs, func(a, b slotRef) int { return cmp.Compare(arrival(a), arrival(b)) })
+	slices.SortFunc(refs, func(a, b slotRef) int {
+		x, y := &destinations[a.destination].entries[a.slot], &destinations[b.destination].entries[b.slot]
+		return cmp.Or(cmp.Compare(x.arrival, y.arrival), cmp.Compare(x.at, y.at))
+	})
 	return refs
 }

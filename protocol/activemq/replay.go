@@ -69,6 +69,8 @@ type change struct {
 type transaction struct {
 	changes  []change
 	prepared bool
+	// arrivals is the state's at its latest change.
+	arrivals uint64
 }
 
 // apply carries out the record at a position. now is where it counts as standing.
@@ -140,7 +142,7 @@ func (s *state) applyChange(fields *proto, isAdd bool, at, now position) error {
 		tx = new(transaction)
 		s.transactions[string(fields.bytes[1])] = tx
 	}
-	tx.changes = append(tx.changes, c)
+	tx.changes, tx.arrivals = append(tx.changes, c), s.arrivals
 	return nil
 }
 
@@ -151,6 +153,9 @@ func (s *state) carryOut(c change, now position) {
 	}
 	s.arrivals++
 	c.destination.exists = c.destination.exists || now > s.index.checkpoint
+	if c.destination.isUnheard() && s.index.has(c.at) {
+		c.destination.orphans++
+	}
 	c.destination.add(c.id, entry{arrival: s.arrivals, at: c.at, disowned: s.index.disowns(c.at, now)})
 }
 
@@ -218,6 +223,8 @@ func (s *state) finish(report *Report) {
 		tx := s.transactions[id]
 		for _, c := range tx.changes {
 			switch {
+			case c.isAdd && s.index.has(c.at): // it was committed, in a log that is gone or damaged
+				c.destination.add(c.id, entry{arrival: tx.arrivals, at: c.at})
 			case tx.prepared:
 				// What it acknowledged is withheld, by ActiveMQ too, until the outcome is known.
 				if c.isAdd || c.destination.acknowledge(c.id, c.subscriber) {
@@ -230,7 +237,10 @@ func (s *state) finish(report *Report) {
 	}
 	s.transactions = nil
 	s.index = index{}
-	for _, d := range s.destinations {
+	for _, d := range s.sortedDestinations() {
+		if d.orphans > 0 {
+			report.leave(d.name.String(), "awaited by a subscription whose record is in no log", d.orphans)
+		}
 		d.finish()
 	}
 }

@@ -108,6 +108,25 @@ func TestReplay(t *testing.T) {
 	}
 }
 
+func TestTheIndexMakesUpForRecordsThatAreGone(t *testing.T) {
+	records := [][]byte{add("q", 1), add("q", 2, tx(1)), add("q", 3, tx(1)), add("q", 4, tx(2)), add("q", 5), add("q", 6), add("topic://t", 7), add("q", 8)}
+	s := newState()
+	s.useIndex(index{checkpoint: 7, live: []position{1, 2, 3, 6, 7}, met: make([]bool, 5)})
+	for i, record := range records {
+		must(t, s.apply(record, position(i+1), position(i+1)))
+	}
+	var report Report
+	s.finish(&report)
+	var pending []position
+	for at := range s.pending() {
+		pending = append(pending, at)
+	}
+	if want := []position{1, 2, 3, 6, 8}; !slices.Equal(pending, want) {
+		t.Errorf("pending are %v, want %v", pending, want)
+	}
+	wantLeft(t, &report, "1 topic://t: awaited by a subscription whose record is in no log")
+}
+
 func TestDamageIsNamedOrSkipped(t *testing.T) {
 	sound := encodeLog(add("q", 1), add("q", 2), add("q", 3))
 	size := (len(sound) - len(endMark)) / 3

@@ -98,7 +98,7 @@ func (w *writer) flushIfFull(ctx context.Context) error {
 // waits until everything is synced.
 func (w *writer) flush(ctx context.Context, last bool) error {
 	if entries := w.ledger.takeUnsaved(); entries != nil {
-		w.add(entries, "", []storage.Ref{{Queue: w.queue(storage.Queue{Kind: storage.KindImported})}})
+		w.add(entries, "", []storage.Ref{{Queue: w.queue(ledgerQueue)}})
 	}
 	batch := w.batch
 	w.batch, w.refs, w.bytes = storage.Batch{}, 0, 0
