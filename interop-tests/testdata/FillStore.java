@@ -20,6 +20,10 @@ public class FillStore {
     static MessageProducer producer;
 
     public static void main(String[] args) throws Exception {
+        Thread.currentThread().setUncaughtExceptionHandler((thread, e) -> {
+            e.printStackTrace();
+            System.exit(1);
+        });
         url = "tcp://" + args[0];
         connection = (ActiveMQConnection) new ActiveMQConnectionFactory(url).createConnection();
         connection.setClientID("app");

@@ -49,6 +49,8 @@ func StartRabbitMQ(t testing.TB) *RabbitMQ {
 		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + harness.Port(mapper),
 		"RABBITMQ_NODENAME=peer@localhost", "RABBITMQ_DIST_PORT=" + harness.Port(harness.FreeAddr(t)),
 		"RABBITMQ_CONFIG_FILE=" + dir + "/rabbitmq.conf", "RABBITMQ_ENABLED_PLUGINS_FILE=" + dir + "/plugins",
+		// Erlang's schedulers spin while they wait, which starves a small machine.
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
 		"RABBITMQ_MNESIA_BASE=" + dir + "/data", "RABBITMQ_LOG_BASE=" + dir + "/log",
 	}
 	r.Start()
@@ -71,5 +73,7 @@ func (r *RabbitMQ) Start() {
 	cmd := harness.Command(r.program)
 	cmd.Env = append(cmd.Env, r.env...)
 	r.Process = harness.Spawn(r.t, cmd)
+	// Recovery after a kill can outlast the patience of WaitLog.
+	r.WaitLog("Running boot step recovery")
 	r.WaitLog("Server startup complete")
 }
