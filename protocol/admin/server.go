@@ -23,6 +23,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/protocol/admin/console"
 	"github.com/ferrymq/ferry/protocol/bridge"
 )
 
@@ -113,10 +114,22 @@ func newServer(options Options, loopback bool) *Server {
 	s.mountMetrics()
 	s.mux.Handle("GET "+jolokiaPrefix+"{request...}", s.guardAnyOrigin(reader, withBroker(readJolokia)))
 	s.mountAPI()
+	s.mountConsole()
 	if options.Pprof {
 		s.mountProfiles()
 	}
 	return s
+}
+
+// mountConsole lets a link on any site open the console. What it shows comes from the API, which is guarded.
+func (s *Server) mountConsole() {
+	files := s.guardAnyOrigin(anyone, func(c *call) error {
+		extendWriteDeadline(c.w)
+		console.Serve(c.w, c.r)
+		return nil
+	})
+	s.mux.Handle("GET /{$}", files)
+	s.mux.Handle("GET /assets/", files)
 }
 
 // mountProfiles also starts the sampling of contended locks, without which their profile is empty.

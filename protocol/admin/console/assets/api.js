@@ -1,0 +1,106 @@
+// The calls to the broker.
+
+/** @import {Change, Outcome} from './types.js' */
+
+/** @typedef {Record<string, string | number | undefined>} Params */
+
+/** How long a read may take before the broker counts as unreachable, in milliseconds. */
+const patience = 10_000;
+
+/** Until a call has been let in, one may be waiting for the user to type a password, and gets all the time it needs. */
+let admitted = false;
+
+/** A call that failed. Its code is the API's, or "unreachable". */
+export class ApiError extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message
+   * @param {string[]} [suggestions]
+   */
+  constructor(code, message, suggestions = []) {
+    super(message);
+    this.code = code;
+    this.suggestions = suggestions;
+  }
+}
+
+/**
+ * Whatever else a call throws is the network's doing, or a proxy's.
+ * @param {unknown} error
+ */
+export const asApiError = (error) => (error instanceof ApiError ? error : new ApiError('unreachable', `no answer from ${location.host}`));
+
+/**
+ * @param {string} address
+ * @param {string} [rest]
+ */
+export const destinationPath = (address, rest = '') => `destinations/${encodeURIComponent(address)}${rest}`;
+
+/**
+ * @param {string} path
+ * @param {Params} params Those that are empty are left out.
+ */
+export function withParams(path, params) {
+  const given = Object.entries(params).filter(([, value]) => value !== undefined && value !== '');
+  return given.length ? `${path}?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : path;
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ */
+async function call(path, init) {
+  // The base has the prefix of a proxy, and not the login that a typed URL may have.
+  const response = await fetch(new URL(`api/v1/${path}`, location.origin + location.pathname), init);
+  admitted = response.status !== 401;
+  if (response.ok) return response;
+  const { code, error, suggestions } = await response.json();
+  throw new ApiError(code, error, suggestions);
+}
+
+/**
+ * @template T
+ * @param {string} path
+ * @param {Params} params
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<T>}
+ */
+export async function get(path, params, signal) {
+  const limits = [signal, admitted ? AbortSignal.timeout(patience) : undefined].filter((limit) => limit !== undefined);
+  const response = await call(withParams(path, params), { signal: AbortSignal.any(limits) });
+  return response.json();
+}
+
+/**
+ * @param {string} path
+ * @param {object} [body]
+ */
+export const post = (path, body = {}) => call(path, { method: 'POST', body: JSON.stringify(body) });
+
+/** @param {string} path */
+export const remove = (path) => call(path, { method: 'DELETE' });
+
+/**
+ * Runs a purge, move, replay or cancellation, and yields its progress. Aborting stops the work.
+ * @param {string} path
+ * @param {Change} request
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<Outcome>}
+ */
+export async function* change(path, request, signal) {
+  const response = await call(path, { method: 'POST', body: JSON.stringify(request), headers: { Accept: 'application/x-ndjson' }, signal });
+  const reader = /** @type {ReadableStream<BufferSource>} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+  let rest = '';
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const lines = (rest + chunk.value).split('\n');
+    rest = lines.pop() ?? '';
+    for (const line of lines) {
+      /** @type {Outcome} */
+      const outcome = JSON.parse(line);
+      yield outcome;
+      if (outcome.error) throw new ApiError('stopped', outcome.error);
+      if (outcome.done) return;
+    }
+  }
+  throw new ApiError('unreachable', 'the connection ended before the work did');
+}

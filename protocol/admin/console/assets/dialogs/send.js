@@ -1,0 +1,51 @@
+// Sending a message.
+
+import { ApiError, destinationPath, post } from '../api.js';
+import { h } from '../dom.js';
+import { openConfirm } from './confirm.js';
+import { checkbox, field } from './dialog.js';
+
+/**
+ * @param {string} address Empty to ask for one.
+ * @param {() => void} [sent]
+ */
+export function openSend(address, sent) {
+  openConfirm({
+    title: address ? `Send to ${address}` : 'Send a message',
+    verb: 'Send',
+    tone: 'primary',
+    fields: () => [
+      !address && field('To', { name: 'to', required: true, placeholder: 'A queue, or topic://name. It is made if need be.' }),
+      field('Body', { name: 'body', rows: 7 }, 'textarea'),
+      field('Headers, one to a line', { name: 'headers', rows: 3, placeholder: 'content-type: application/json' }, 'textarea'),
+      h('div', { class: 'pair' },
+        h('div', {}, checkbox('Persistent', { name: 'persistent', checked: true }), checkbox('The body is Base64', { name: 'base64' })),
+        field('Priority', { name: 'priority', type: 'number', min: 0, max: 9, value: 4, required: true })),
+    ],
+    async act(dialog) {
+      const to = address || dialog.value('to').trim();
+      // A URL would read the bare names "." and ".." as steps in its path.
+      await post(destinationPath(/^\.\.?$/.test(to) ? `queue://${to}` : to, '/messages'), {
+        body: dialog.value('body'),
+        bodyEncoding: dialog.value('base64') ? 'base64' : 'text',
+        headers: parseHeaders(dialog.value('headers')),
+        persistent: Boolean(dialog.value('persistent')),
+        priority: Number(dialog.value('priority')),
+      });
+      sent?.();
+      return `Sent to ${to}.`;
+    },
+  });
+}
+
+/** @param {string} text */
+function parseHeaders(text) {
+  const headers = new Map();
+  for (const line of text.split('\n').filter((l) => l.trim())) {
+    const [name, ...value] = line.split(':');
+    if (value.length === 0) throw new ApiError('invalid', `the header "${line}" needs a colon between its name and its value`);
+    if (headers.has(name.trim())) throw new ApiError('invalid', `the header "${name.trim()}" is given twice`);
+    headers.set(name.trim(), value.join(':').trim());
+  }
+  return Object.fromEntries(headers);
+}

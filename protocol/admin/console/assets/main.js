@@ -1,0 +1,89 @@
+// Starts the console, and shows the page that the URL names.
+
+import { closeDialog } from './dialogs/dialog.js';
+import { find, render } from './dom.js';
+import { live, refresh, watch } from './live.js';
+import { connectionsPage } from './pages/connections.js';
+import { destinationPage } from './pages/destination.js';
+import { destinationsPage, subscriptionsPage } from './pages/destinations.js';
+import { overviewPage } from './pages/overview.js';
+import { scheduledPage } from './pages/scheduled.js';
+import { unknownPage } from './pages/unknown.js';
+import { route } from './route.js';
+import { shell } from './shell.js';
+import { restoreTheme } from './theme.js';
+
+/**
+ * @import {Child} from './dom.js'
+ * @import {Query} from './route.js'
+ * @import {Status} from './types.js'
+ */
+
+/**
+ * A page lasts while its path and address do; the rest of its query may change.
+ * @typedef {object} Page
+ * @property {string} title
+ * @property {string} section The path of the entry in the navigation that it belongs to.
+ * @property {(query: Query, signal: AbortSignal) => Promise<void>} load Is called at each refresh.
+ * @property {(query: Query, status: Status) => Child[]} view
+ * @property {() => void} [leave]
+ */
+
+/** @type {Map<string, (address: string) => Page>} */
+const pages = new Map([
+  ['', overviewPage],
+  ['destinations', destinationsPage],
+  ['destination', (/** @type {string} */ address) => (address ? destinationPage(address) : unknownPage())],
+  ['subscriptions', subscriptionsPage],
+  ['connections', connectionsPage],
+  ['scheduled', scheduledPage],
+]);
+
+/** @type {Page} */
+let page;
+let pageKey = '';
+
+function draw() {
+  const focused = document.activeElement;
+  document.title = `${page.title} · ${live.status?.name ?? 'ferry'}`;
+  render(find('#app'), shell(page, pageKey, route().query));
+  if (focused && !focused.isConnected) find('main').focus({ preventScroll: true });
+}
+
+/** Shows what the URL names, and reports whether that is another page. */
+function navigate() {
+  const { path, query: { address = '' } } = route();
+  const key = `${path}?${address}`;
+  const isAnother = key !== pageKey;
+  if (isAnother) {
+    closeDialog();
+    if (pageKey) page.leave?.();
+    page = (pages.get(path) ?? unknownPage)(address);
+    pageKey = key;
+    live.failure = undefined;
+  }
+  draw();
+  refresh();
+  return isAnother;
+}
+
+/** @param {KeyboardEvent} event */
+function focusSearch(event) {
+  const typing = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
+  const search = document.querySelector('main input[type=search]');
+  if (event.key === '/' && !typing && !event.ctrlKey && !event.metaKey && search instanceof HTMLInputElement) {
+    event.preventDefault();
+    search.focus();
+    search.select();
+  }
+}
+
+restoreTheme();
+watch({ load: (signal) => page.load(route().query, signal), draw });
+navigate();
+addEventListener('keydown', focusSearch);
+addEventListener('hashchange', () => {
+  if (!navigate()) return;
+  scrollTo(0, 0);
+  find('main').focus({ preventScroll: true });
+});
