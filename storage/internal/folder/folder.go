@@ -5,6 +5,7 @@ package folder
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -26,10 +27,13 @@ const (
 )
 
 // Lock is a held file lock. The operating system releases it if the process dies.
-type Lock struct{ file *flock.Flock }
+//
+// The folder itself is locked too, so that deleting the file makes no second
+// master. Only the file's lock reaches other machines.
+type Lock struct{ folder, file *flock.Flock }
 
 // Close releases the lock. It is idempotent.
-func (l *Lock) Close() error { return l.file.Unlock() }
+func (l *Lock) Close() error { return errors.Join(l.file.Unlock(), l.folder.Unlock()) }
 
 // Claim takes opts.Dir for a store of a kind that writes a format version. It
 // blocks while another process has the lock, touching nothing meanwhile.
@@ -82,24 +86,31 @@ func admit(dir string, want Marker) (marked bool, err error) {
 // acquire waits for the lock of a folder that exists, whatever it holds.
 func acquire(ctx context.Context, opts storage.Options) (*Lock, error) {
 	path := filepath.Join(opts.Dir, lockName)
-	// NFS grants an exclusive lock only on a file that is open for writing.
-	file := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o640))
-	held, err := file.TryLock()
-	if err == nil && !held {
-		if opts.Standby != nil {
-			opts.Standby(readHolder(path))
-		}
-		_, err = file.TryLockContext(ctx, pollInterval)
+	lock := &Lock{
+		folder: flock.New(opts.Dir, flock.SetFlag(os.O_RDONLY)),
+		// NFS grants an exclusive lock only on a file that is open for writing.
+		file: flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o640)),
 	}
-	if err != nil {
-		return nil, fmt.Errorf("lock %s: %w", path, err)
+	standby := opts.Standby
+	for _, part := range []*flock.Flock{lock.folder, lock.file} {
+		held, err := part.TryLock()
+		if err == nil && !held {
+			if standby != nil {
+				standby(readHolder(path))
+				standby = nil
+			}
+			_, err = part.TryLockContext(ctx, pollInterval)
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), lock.Close())
+		}
 	}
 	// The text is a courtesy to standbys: a full disk must not stop the broker
 	// from starting, so that it can be drained.
 	if err := os.WriteFile(path, []byte(describeSelf(opts.BrokerName)+"\n"), 0o640); err != nil {
 		opts.Log.Warn().Err(err).Msg("cannot record who holds the store's lock")
 	}
-	return &Lock{file}, nil
+	return lock, nil
 }
 
 func describeSelf(brokerName string) string {

@@ -104,6 +104,20 @@ func TestStandbyWaitsForTheHolder(t *testing.T) {
 	}
 }
 
+func TestDeletingTheLockFileMakesNoSecondMaster(t *testing.T) {
+	dir := t.TempDir()
+	first, err := Claim(t.Context(), storage.Options{Dir: dir}, "kahadb", 1)
+	if err = errors.Join(err, os.Remove(filepath.Join(dir, lockName))); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = first.Close() }()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	if _, err := Claim(ctx, storage.Options{Dir: dir, Standby: func(string) { cancel() }}, "kahadb", 1); !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v, want it to wait as a standby", err)
+	}
+}
+
 func TestMissingFolderIsMadeAndMarked(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "a", "b")
 	lock, err := Claim(t.Context(), storage.Options{Dir: dir}, "leveldb", 3)
