@@ -170,7 +170,7 @@ func (m *Model) diffQueues(r storage.Reader) error {
 			want.Lanes[r.Priority].Bytes += int64(len(r.Data))
 		}
 		if got != want {
-			return fmt.Errorf("queue %d:\n got %+.80v\nwant %+.80v", got.ID, got, want)
+			return fmt.Errorf("queue %d:\n got %s\nwant %s", got.ID, describeState(got), describeState(want))
 		}
 		if earliest := m.dueAbove(got.ID, 0); earliest > 0 && (got.NextDue <= 0 || got.NextDue > earliest) {
 			return fmt.Errorf("queue %d: NextDue = %d, but a record is due at %d", got.ID, got.NextDue, earliest)
@@ -232,6 +232,14 @@ func diffRecords(got, want []storage.Record) error {
 func describe(r storage.Record) string {
 	return fmt.Sprintf("%+v due %d, producer %d/%d, %d bytes %.24q, note %.24q (nil: %t)",
 		r.Key, r.Due, r.Producer, r.ProducerSeq, len(r.Data), r.Data, r.Note, r.Note == nil)
+}
+
+// describeState cuts the names, which some cases make very long.
+func describeState(q storage.QueueState) string {
+	for _, text := range []*string{&q.Name, &q.ClientID, &q.Subscription, &q.Selector} {
+		*text = fmt.Sprintf("%.80q", *text)
+	}
+	return fmt.Sprintf("%+v", q)
 }
 
 // whole is the range of all of a queue's records.
