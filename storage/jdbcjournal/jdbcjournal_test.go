@@ -73,6 +73,17 @@ func (db tables) await(query string, want int) {
 	}
 }
 
+func awaitRemoval(t *testing.T, segment string) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if _, err := os.Stat(segment); err != nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal(segment + " outlived the checkpoint")
+		}
+	}
+}
+
 // orders makes queue 1 and gives it count messages, numbered from 2.
 func orders(count int) *storage.Batch {
 	b := &storage.Batch{Queues: []storage.Queue{{ID: 1, Name: "orders"}}}
@@ -140,13 +151,7 @@ func TestTablesAreTiedToTheirJournal(t *testing.T) {
 	must(t, storage.ApplyAndWait(s, orders(10_000)))
 	must(t, storage.ApplyAndWait(s, &storage.Batch{Marks: []storage.Mark{{Queue: 1, Delivered: 2}}}))
 	openTables(t, path).await("SELECT COUNT(*) FROM activemq_msgs", 10_000)
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		if _, err := os.Stat(filepath.Join(dir, "journal-1.log")); err != nil {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal("the first segment outlived the checkpoint")
-		}
-	}
+	awaitRemoval(t, filepath.Join(dir, "journal-1.log"))
 	must(t, s.Close())
 	options.Database.TablePrefix = "empty_"
 	refused("is empty")(jdbcjournal.Open(t.Context(), storage.Options{Dir: dir}, options))

@@ -183,6 +183,19 @@ func TestDamagedBodyStopsTheStartAndRepairLosesOnlyIt(t *testing.T) {
 	}
 }
 
+func TestDamageSeveralSmallSegmentsBackStopsTheStart(t *testing.T) {
+	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem(), SegmentBytes: 64 << 10})
+	for q := r.queue("orders"); len(r.segments()) < 5; {
+		r.send(q, 10, 1000)
+	}
+	r.close()
+	path, _ := r.spoil("<message 2>", 0)
+	r.opts.SegmentBytes = 0 // the default is far more than any of these holds
+	if damage, ok := errors.AsType[*journal.DamageError](r.open()); !ok || damage.File != path {
+		t.Fatalf("got %v, want damage in %s", damage, path)
+	}
+}
+
 func TestRepairSalvagesADamagedFrameThroughTheIndex(t *testing.T) {
 	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
 	r.send(r.queue("orders"), 10, 100)

@@ -36,8 +36,8 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("%s is damaged at offset %d: %s; `ferry store repair` sets the damage aside and keeps the rest",
-		e.File, e.Offset, e.Reason)
+	return fmt.Sprintf("%s is damaged at offset %d: %s; with the broker stopped, "+
+		"`ferry store repair` sets the damage aside and keeps the rest", e.File, e.Offset, e.Reason)
 }
 
 type segmentHeader struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/ferrymq/ferry/storage"
 )
 
-// recheckBytes bounds how much of the log before the checkpoint is checked at
-// start. Damage that is older still is met when it is read.
+// recheckBytes is how much of the log before the checkpoint is checked at start,
+// in whole segments. Damage that is older still is met when it is read.
 const recheckBytes = 64 << 20
 
 // recover brings the index and the writer to the end of the log.
@@ -34,7 +34,7 @@ func (s *engine) recover(ctx context.Context) error {
 	if err := s.openTail(from); err != nil {
 		return err
 	}
-	for _, g := range d.segments {
+	for _, g := range recent(d.segments, from) {
 		if err := s.replay(ctx, g, from); err != nil {
 			return err
 		}
@@ -43,6 +43,15 @@ func (s *engine) recover(ctx context.Context) error {
 		return d.damage(Position{Segment: s.progress.first}, "the file is missing")
 	}
 	return s.checkpoint(ctx, alreadySynced)
+}
+
+// recent returns the segments from a position on, and those within recheckBytes before it.
+func recent(segments []segment, from Position) []segment {
+	i := int(from.Segment - segments[0].number)
+	for before := from.Offset; i > 0 && before < recheckBytes; before += segments[i].end {
+		i--
+	}
+	return segments[i:]
 }
 
 // load reads the header of every segment.
@@ -95,7 +104,10 @@ func (s *engine) loadIndex(ctx context.Context) (Position, error) {
 	if err == nil {
 		c, err = s.matchCheckpoint(stored, start)
 	}
-	if errors.Is(err, ErrIndexDamaged) && !s.kind.HoldsBodies {
+	if errors.Is(err, ErrIndexDamaged) && s.kind.HoldsBodies {
+		err = fmt.Errorf("%w; the index is the database, so check that its URL and table prefix are right, "+
+			"or after a restore run `ferry store repair` to go on from what it holds", err)
+	} else if errors.Is(err, ErrIndexDamaged) {
 		s.log.Warn().Err(err).Msg("rebuilding the index from the journal")
 		c, err = start, s.index.Reset()
 	}
@@ -215,7 +227,7 @@ func (s *engine) openTail(checkpointed Position) error {
 }
 
 // replay applies a segment's frames from a position on, and checks those that
-// come shortly before it.
+// come before it.
 func (s *engine) replay(ctx context.Context, g segment, from Position) error {
 	offset, read := int64(segmentHeaderBytes), (*scanner).wholeFrame
 	if tail := &s.writer.tail; g.number == tail.header.number {
@@ -223,9 +235,6 @@ func (s *engine) replay(ctx context.Context, g segment, from Position) error {
 		if from.Segment == g.number {
 			offset = from.Offset
 		}
-	}
-	if (from.Segment-g.number+1)*max(g.size, s.disk.segmentBytes) > recheckBytes && g.number < from.Segment {
-		return nil
 	}
 	sc, err := s.disk.scan(g)
 	if err != nil {

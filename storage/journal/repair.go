@@ -41,6 +41,9 @@ func Repair(ctx context.Context, common storage.Options, opts Options, kind Kind
 	if err := v.patch(); err != nil {
 		return nil, fmt.Errorf("repair the journal: %w", err)
 	}
+	if err := v.skipGap(ctx); err != nil {
+		return nil, fmt.Errorf("repair the index: %w", err)
+	}
 
 	opts.FS = v.disk.fs // the lock is held already
 	s, err := open(ctx, common, opts, kind)
@@ -71,6 +74,20 @@ func (v *survey) patch() error {
 		}
 	}
 	return v.disk.fs.SyncDir(v.disk.dir)
+}
+
+// skipGap moves the checkpoint of an index that was outrun to the start of the log.
+func (v *survey) skipGap(ctx context.Context) error {
+	if !v.outrun {
+		return nil
+	}
+	c := checkpoint{v.disk.storeID, Position{v.plans[0].header.number, segmentHeaderBytes}, v.progress}
+	index := v.kind.NewIndex(v.disk.fs, v.disk.dir, false)
+	_, err := index.Load(ctx)
+	if err == nil {
+		err = index.Commit(ctx, &Changes{Checkpoint: c.encode()})
+	}
+	return errors.Join(err, index.Close())
 }
 
 func (v *survey) setAside(damage *Damage) error {

@@ -249,7 +249,7 @@ func (v *survey) walkOps(sc *scanner, plan *segmentPlan, h frameHeader) error {
 		if fault != nil || ops.code == opVoid {
 			v.holes = append(v.holes, hole{ops.entry.At, ops.nextBody})
 		}
-		v.follow(&ops.op, fault != nil)
+		v.follow(&ops.op, fault != nil && !v.isHandedOver(ops.nextBody))
 	}
 	if voided != nil {
 		plan.putFrame(h, voided)

@@ -74,7 +74,9 @@ type survey struct {
 	// checkpoint is the index's, if it has one that can be trusted.
 	checkpoint checkpoint
 	progress   progress
-	plans      []*segmentPlan
+	// outrun says that the log starts after the checkpoint of an index that holds bodies.
+	outrun bool
+	plans  []*segmentPlan
 	// holes are the parts of the log whose bodies no op describes, in order.
 	holes  []hole
 	queues map[storage.QueueID]storage.Queue
@@ -127,12 +129,30 @@ func (v *survey) run(ctx context.Context) error {
 		}
 	}
 	if v.checkpoint.at.Segment < v.progress.first {
+		v.checkOutrun()
 		v.checkpoint = checkpoint{} // the index is empty, or too old to say anything
 	}
 	if err := v.planMissingStart(); err != nil || v.checkpoint == (checkpoint{}) {
 		return err
 	}
 	return v.checkIndex(ctx, index)
+}
+
+// checkOutrun reports a database that has lost what the log no longer has either.
+func (v *survey) checkOutrun() {
+	if !v.kind.HoldsBodies || len(v.plans) == 0 {
+		return
+	}
+	first := v.plans[0].header.number
+	if v.outrun = first > max(v.checkpoint.at.Segment, 1); v.outrun {
+		const reason = "the database lacks changes from before this file, as it does after a restore"
+		v.found(v.disk.damage(Position{Segment: first}, reason), first, 0, true)
+	}
+}
+
+// isHandedOver reports whether the index holds all that the log has before a position.
+func (v *survey) isHandedOver(end Position) bool {
+	return v.kind.HoldsBodies && end.compare(v.checkpoint.at) <= 0
 }
 
 // checkIndex finds the indexed messages that damage has destroyed.
@@ -217,6 +237,9 @@ func (v *survey) check(e Entry) (sound bool, err error) {
 
 func (v *survey) found(err error, segment, length int64, unknown bool) {
 	damage, _ := errors.AsType[*DamageError](err)
+	if length > 0 && v.isHandedOver(Position{segment, damage.Offset + length}) {
+		unknown = false
+	}
 	v.report.Damage = append(v.report.Damage, Damage{
 		File: damage.File, Offset: damage.Offset, Length: length, Reason: damage.Reason, Unknown: unknown, segment: segment,
 	})
