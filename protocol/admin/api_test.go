@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -91,6 +92,11 @@ func walk[T any](r rig, path string, name func(T) string) string {
 		}
 		names = append(names, "|")
 	}
+}
+
+func TestServingProfilesSamplesMutexes(t *testing.T) {
+	defer runtime.SetMutexProfileFraction(runtime.SetMutexProfileFraction(0))
+	newRig(t, Options{Pprof: true}).want("GET /debug/pprof/mutex?debug=1", "", 200, "sampling period=10")
 }
 
 func TestAStandbyIsAliveAndNotReady(t *testing.T) {
