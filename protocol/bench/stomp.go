@@ -17,8 +17,8 @@ const leavingReceipt = "leaving"
 // stompConn is a STOMP 1.2 connection.
 type stompConn struct {
 	wire
-	frames   *stompwire.Reader
-	rabbitMQ bool
+	frames *stompwire.Reader
+	server string
 }
 
 // appendFrame appends a frame with no body. headers are names and values in turn.
@@ -53,7 +53,7 @@ func dialStomp(ctx context.Context, e Endpoint, headers ...string) (*stompConn, 
 	if err != nil {
 		return nil, e.loginError(err)
 	}
-	c.frames.Version, c.rabbitMQ = stompwire.V12, strings.HasPrefix(connected.Get("server"), "RabbitMQ")
+	c.frames.Version, c.server = stompwire.V12, strings.Clone(connected.Get("server"))
 	return c, nil
 }
 
@@ -198,15 +198,16 @@ func subscribeHeaders(id, destination string, acks bool) []string {
 }
 
 func (r *stompReceiver) subscribe(l *Load, name string, lane int) error {
+	rabbitMQ := strings.HasPrefix(r.server, "RabbitMQ")
 	headers := subscribeHeaders(name, l.route(lane).From, r.acks)
 	if l.Selectors > 0 {
-		if r.rabbitMQ {
+		if rabbitMQ {
 			return errors.New("RabbitMQ has no selectors over STOMP")
 		}
 		headers = append(headers, "selector", laneSelector(lane))
 	}
 	switch {
-	case l.Durable && r.rabbitMQ:
+	case l.Durable && rabbitMQ:
 		// Only a quorum queue syncs before it confirms.
 		headers = append(headers, "durable", "true", "auto-delete", "false", "x-queue-type", "quorum")
 		r.farewell = appendFrame(r.farewell, stompwire.Unsubscribe, headers...)
@@ -258,3 +259,14 @@ func (r *stompReceiver) receive(deliver func([]byte) error) (left bool, err erro
 }
 
 func (r *stompReceiver) leave() error { return r.write(r.farewell) }
+
+// Identify logs in over STOMP, and returns the broker's name and version as it gives them.
+func Identify(ctx context.Context, e Endpoint) (string, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	c, err := dialStomp(ctx, e)
+	if err != nil {
+		return "", err
+	}
+	return c.server, c.close()
+}
