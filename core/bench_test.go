@@ -1,0 +1,170 @@
+package core_test
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+	memorystore "github.com/ferrymq/ferry/storage/memory"
+)
+
+// roundMessages is how many messages a front-end passes on from one read.
+const roundMessages = 100
+
+// A pattern is one way through the core. In its names and its selector, %d stands
+// for a number below lanes, and each lane has one producer and so many consumers.
+type pattern struct {
+	name, to, from, selector string
+	lanes, consumers         int
+	// copies is how many deliveries a message makes.
+	copies           int
+	acks, persistent bool
+	// extraAllocations is how many a message may make beside that of its own bytes.
+	extraAllocations float64
+}
+
+var dispatchPatterns = []pattern{
+	{name: "auto-ack", to: "/queue/q%d", from: "/queue/q%d", lanes: 1, consumers: 1, copies: 1},
+	{name: "acked", to: "/queue/q%d", from: "/queue/q%d", lanes: 1, consumers: 1, copies: 1, acks: true},
+	{name: "persistent", to: "/queue/q%d", from: "/queue/q%d", lanes: 1, consumers: 1, copies: 1, acks: true, persistent: true, extraAllocations: 1},
+	{name: "consumers=100", to: "/queue/q%d", from: "/queue/q%d", lanes: 1, consumers: 100, copies: 1},
+	{name: "consumers=1000", to: "/queue/q%d", from: "/queue/q%d", lanes: 1, consumers: 1000, copies: 1},
+}
+
+func routingPatterns() []pattern {
+	all := []pattern{
+		{name: "fan-out=10", to: "/topic/t%d", from: "/topic/t%d", lanes: 1, consumers: 10, copies: 10, extraAllocations: 1.2},
+		{name: "virtual-topic", to: "/topic/VirtualTopic.t%d", from: "/queue/Consumer.a.VirtualTopic.t%d", lanes: 1, consumers: 1, copies: 1},
+	}
+	for _, p := range []pattern{
+		{name: "queues", to: "/queue/q%d", from: "/queue/q%d"},
+		{name: "wildcards", to: "/topic/t.%d.x", from: "/topic/t.%d.*"},
+		{name: "selectors", to: "/topic/t", from: "/topic/t", selector: "lane = 'k%d'"},
+	} {
+		for _, lanes := range []int{100, 1000} {
+			sized := p
+			sized.name, sized.lanes, sized.consumers, sized.copies = fmt.Sprint(p.name, "=", lanes), lanes, 1, 1
+			sized.extraAllocations = 2 // each message finds its queue empty, and opens a page
+			all = append(all, sized)
+		}
+	}
+	return all
+}
+
+// frontEnd is a client that polls.
+type frontEnd struct{}
+
+func (frontEnd) Wake(bool)           {}
+func (frontEnd) Resume()             {}
+func (frontEnd) Evict(error)         {}
+func (frontEnd) Idle() time.Duration { return 0 }
+
+// traffic drives a pattern through a broker on one goroutine.
+type traffic struct {
+	testing.TB
+	pattern
+	sending, receiving *core.Session
+	producers          []*core.Producer
+	values             []message.Value
+	sent               int
+
+	builder    message.Builder
+	body       []byte
+	ready      []*core.Consumer
+	deliveries []core.Delivery
+}
+
+func newTraffic(tb testing.TB, p pattern) *traffic {
+	tr, store := &traffic{TB: tb, pattern: p, body: make([]byte, 1024)}, memorystore.New()
+	broker, err := core.Open(core.Options{Store: store, ScratchDir: tb.TempDir(), Settings: policy.DefaultSettings(), Log: zerolog.Nop()})
+	tr.must(err)
+	tr.sending, err = broker.Connect(core.ClientInfo{}, frontEnd{})
+	tr.must(err)
+	tr.receiving, err = broker.Connect(core.ClientInfo{}, frontEnd{})
+	tr.must(err)
+	tb.Cleanup(func() { tr.must(errors.Join(tr.sending.Close(), tr.receiving.Close(), broker.Close(), store.Close())) })
+	for lane := range p.lanes {
+		fill := strings.NewReplacer("%d", strconv.Itoa(lane)).Replace
+		for range p.consumers {
+			from := []message.Destination{message.ParseAnyDestination(fill(p.from))}
+			_, err := tr.receiving.Subscribe(core.Subscription{Destinations: from, Selector: fill(p.selector), AutoAck: !p.acks})
+			tr.must(err)
+		}
+		producer, err := tr.sending.Producer(message.ParseAnyDestination(fill(p.to)))
+		tr.must(err)
+		tr.producers, tr.values = append(tr.producers, producer), append(tr.values, message.StringValue(fill("k%d")))
+	}
+	tr.receiving.Flush()
+	for range 50 { // until buffers have grown
+		tr.round()
+	}
+	return tr
+}
+
+func (tr *traffic) must(err error) {
+	if err != nil {
+		tr.Fatal(err)
+	}
+}
+
+// round sends roundMessages, and consumes all that comes of them.
+func (tr *traffic) round() {
+	for range roundMessages {
+		lane := tr.sent % tr.lanes
+		tr.sent++
+		tr.builder.Reset()
+		tr.builder.SetPersistent(tr.persistent)
+		tr.builder.AddProperty("lane", tr.values[lane])
+		tr.must(tr.producers[lane].Send(tr.builder.Build(tr.body), nil))
+	}
+	tr.sending.Flush()
+	for missing := roundMessages * tr.copies; missing > 0; {
+		if tr.ready = tr.receiving.Ready(tr.ready[:0]); len(tr.ready) == 0 {
+			runtime.Gosched() // the store has yet to answer
+		}
+		for _, consumer := range tr.ready {
+			missing -= tr.consume(consumer)
+		}
+		tr.receiving.Flush()
+	}
+}
+
+func (tr *traffic) consume(c *core.Consumer) (count int) {
+	for flow := core.More; flow == core.More; count += len(tr.deliveries) {
+		tr.deliveries, flow = c.Take(tr.deliveries[:0], 64<<10)
+		if tr.acks {
+			for i := range tr.deliveries {
+				tr.must(c.Settle(core.Settlement{Tag: tr.deliveries[i].Tag, Outcome: core.Accept}))
+			}
+		} else if n := len(tr.deliveries); n > 0 {
+			c.Written(tr.deliveries[n-1].Tag)
+		}
+	}
+	return count
+}
+
+func benchmark(b *testing.B, patterns []pattern) {
+	for _, p := range patterns {
+		b.Run(p.name, func(b *testing.B) {
+			tr := newTraffic(b, p)
+			b.ReportAllocs()
+			for b.Loop() {
+				tr.round()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*roundMessages*p.copies), "ns/delivery")
+		})
+	}
+}
+
+func BenchmarkDispatch(b *testing.B) { benchmark(b, dispatchPatterns) }
+
+func BenchmarkRouting(b *testing.B) { benchmark(b, routingPatterns()) }
