@@ -7,6 +7,8 @@ SOAKTIME ?= 30m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # Further flags for go test, as in: make interop TESTFLAGS='-v -run Client'
 TESTFLAGS ?=
+# As in: make compare COMPAREFLAGS='-brokers ferry -workloads durable-*'
+COMPAREFLAGS ?=
 
 TAGS     = interop,compare
 CONSOLE  = protocol/admin/console
@@ -19,7 +21,7 @@ LINT = bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 NFPM = bin/nfpm-$(NFPM_VERSION)/nfpm
 NODE_MODULES = $(CLIENTS)/node_modules/.package-lock.json
 
-.PHONY: build test race lint types fmt fuzz bench interop torture soak dist check tools clean help
+.PHONY: build test race lint types fmt fuzz bench compare interop torture soak dist check tools clean help
 
 build: ## Build ./ferry
 	go build -ldflags '-X main.version=$(VERSION)' -o ferry ./cmd/ferry
@@ -51,6 +53,10 @@ fuzz: ## Run each fuzz target for FUZZTIME
 
 bench: ## Run the Go benchmarks
 	go test -p 1 -run '^$$' -bench . -benchmem $(TESTFLAGS) ./...
+
+compare: ## Measure ferry, ActiveMQ and RabbitMQ under the same load
+	go test -c -tags compare -o bin/compare ./interop-tests/compare
+	set -f; bin/compare $(COMPAREFLAGS)
 
 interop: $(NODE_MODULES) ## Test the binary against real clients, databases and brokers
 	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/... ./storage/jdbc/ ./storage/jdbcjournal/

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,16 +17,23 @@ import (
 
 const activeMQHome = "/usr/share/activemq"
 
+// quickStart are the flags of a JVM that starts sooner, and never gets fast.
+var quickStart = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+
 // Java prepares a JVM that has ActiveMQ's libraries and the JDBC drivers.
 func Java(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	return java(t, slices.Concat(quickStart, args))
+}
+
+func java(t testing.TB, args []string) *exec.Cmd {
 	t.Helper()
 	if _, err := os.Stat(activeMQHome + "/lib/activemq-broker.jar"); err != nil {
 		t.Fatalf("this test needs Debian's activemq (.ci/install lists the packages): %v", err)
 	}
 	classPath := strings.Join([]string{activeMQHome + "/lib/*", activeMQHome + "/lib/optional/*",
 		"/usr/share/java/mariadb-java-client.jar", "/usr/share/java/postgresql.jar"}, ":")
-	quickStart := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-cp", classPath}
-	return harness.Command(harness.Need(t, "java"), append(quickStart, args...)...)
+	return harness.Command(harness.Need(t, "java"), append([]string{"-Xmx1g", "-cp", classPath}, args...)...)
 }
 
 // ActiveMQOptions are parts of an activemq.xml.
@@ -80,7 +88,6 @@ func StartActiveMQ(t testing.TB, o ActiveMQOptions) *ActiveMQ {
 	store := cmp.Or(o.Store, `<kahaDB directory="${data}/kahadb"/>`)
 	xml := strings.ReplaceAll(fmt.Sprintf(activeMQXML, o.Beans, o.Broker, o.Children, store, a.STOMP, a.OpenWire), "${data}", a.Data)
 	harness.Must(t, os.WriteFile(filepath.Join(a.dir, "activemq.xml"), []byte(xml), 0o600))
-	harness.Must(t, os.WriteFile(filepath.Join(a.dir, "log4j.properties"), []byte(activeMQLogging), 0o600))
 	a.Start()
 	return a
 }
@@ -88,9 +95,16 @@ func StartActiveMQ(t testing.TB, o ActiveMQOptions) *ActiveMQ {
 // Start runs the broker again after Kill, and waits until it is ready.
 func (a *ActiveMQ) Start() {
 	a.t.Helper()
-	cmd := Java(a.t, "-Dactivemq.home="+activeMQHome, "-Dactivemq.base="+a.dir, "-Dlog4j.configuration=file:log4j.properties",
-		"org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:activemq.xml")
-	cmd.Dir = a.dir
-	a.Process = harness.Spawn(a.t, cmd)
+	a.Process = harness.Spawn(a.t, ActiveMQCommand(a.t, a.dir, quickStart...))
 	a.WaitLog("Connector openwire started")
+}
+
+// ActiveMQCommand prepares a broker that runs the activemq.xml in dir.
+func ActiveMQCommand(t testing.TB, dir string, jvmFlags ...string) *exec.Cmd {
+	t.Helper()
+	harness.Must(t, os.WriteFile(filepath.Join(dir, "log4j.properties"), []byte(activeMQLogging), 0o600))
+	cmd := java(t, slices.Concat(jvmFlags, []string{"-Dactivemq.home=" + activeMQHome, "-Dactivemq.base=" + dir,
+		"-Dlog4j.configuration=file:log4j.properties", "org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:activemq.xml"}))
+	cmd.Dir = dir
+	return cmd
 }

@@ -34,9 +34,17 @@ log.file = false
 // rabbitmq-server in $RABBITMQ_PREFIX/bin, on the PATH or where .ci/install puts it.
 func StartRabbitMQ(t testing.TB) *RabbitMQ {
 	t.Helper()
+	r := NewRabbitMQ(t, "")
+	r.Start()
+	return r
+}
+
+// NewRabbitMQ prepares a broker without starting it. config is further lines of rabbitmq.conf.
+func NewRabbitMQ(t testing.TB, config string) *RabbitMQ {
+	t.Helper()
 	dir, prefix := t.TempDir(), rabbitMQPrefix(t)
 	r := &RabbitMQ{t: t, AMQP: harness.FreeAddr(t), STOMP: harness.FreeAddr(t), program: harness.Need(t, prefix+"/bin/rabbitmq-server")}
-	harness.Must(t, os.WriteFile(dir+"/rabbitmq.conf", fmt.Appendf(nil, rabbitMQConfig, r.AMQP, r.STOMP), 0o600))
+	harness.Must(t, os.WriteFile(dir+"/rabbitmq.conf", append(fmt.Appendf(nil, rabbitMQConfig, r.AMQP, r.STOMP), config...), 0o600))
 	harness.Must(t, os.WriteFile(dir+"/plugins", []byte("[rabbitmq_stomp].\n"), 0o600))
 
 	// Erlang would start its port mapper as a daemon, which outlives the test.
@@ -53,7 +61,6 @@ func StartRabbitMQ(t testing.TB) *RabbitMQ {
 		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
 		"RABBITMQ_MNESIA_BASE=" + dir + "/data", "RABBITMQ_LOG_BASE=" + dir + "/log",
 	}
-	r.Start()
 	return r
 }
 
@@ -70,10 +77,15 @@ func rabbitMQPrefix(t testing.TB) string {
 // Start runs the broker again after Kill, and waits until it is ready.
 func (r *RabbitMQ) Start() {
 	r.t.Helper()
-	cmd := harness.Command(r.program)
-	cmd.Env = append(cmd.Env, r.env...)
-	r.Process = harness.Spawn(r.t, cmd)
+	r.Process = harness.Spawn(r.t, r.Command())
 	// Recovery after a kill can outlast the patience of WaitLog.
 	r.WaitLog("Running boot step recovery")
 	r.WaitLog("Server startup complete")
+}
+
+// Command prepares one run of the broker, for a caller that starts it itself.
+func (r *RabbitMQ) Command() *exec.Cmd {
+	cmd := harness.Command(r.program)
+	cmd.Env = append(cmd.Env, r.env...)
+	return cmd
 }

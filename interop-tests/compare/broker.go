@@ -1,0 +1,190 @@
+//go:build compare && linux
+
+package compare
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/interop-tests/compare/report"
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+	"github.com/ferrymq/ferry/protocol/bench"
+)
+
+const (
+	activeMQ = "activemq"
+	rabbitMQ = "rabbitmq"
+
+	startLimit = 5 * time.Minute
+)
+
+// A broker is one process tree, with its own folder and loopback ports.
+type broker struct {
+	*comparison
+	t       *testing.T
+	name    string
+	command func() *exec.Cmd
+	// runtime follows the version that the broker gives of itself.
+	runtime string
+	// A broker has no listener where its address is empty.
+	stomp, amqp, secure, http string
+	trust                     *tls.Config
+
+	process            *harness.Process
+	launched, accepted time.Time
+	// manyQueues is the stem of the names of the queues that have been declared in bulk.
+	manyQueues map[int]string
+}
+
+// start launches the broker, and returns once it serves clients.
+func (b *broker) start() error {
+	cmd := b.command()
+	b.launched = time.Now()
+	b.process = harness.Spawn(b.t, cmd)
+	b.t.Cleanup(b.kill)
+	for err := b.probe(); err != nil; err = b.probe() {
+		waited := time.Since(b.launched)
+		if !b.process.Running() || waited > startLimit || b.ctx.Err() != nil {
+			return fmt.Errorf("it did not start: %w", err)
+		}
+		time.Sleep(time.Millisecond + waited/200)
+	}
+	b.accepted = time.Now()
+	return nil
+}
+
+func (b *broker) probe() error {
+	for _, address := range []string{b.amqp, b.secure} {
+		if address != "" && !harness.Listening(address) {
+			return fmt.Errorf("nothing listens on %s", address)
+		}
+	}
+	ctx, hangUp := context.WithTimeout(b.ctx, harness.Patience)
+	defer hangUp()
+	server, err := bench.Identify(ctx, b.endpoint(false))
+	if err == nil && b.report.Versions[b.name] == "" {
+		b.report.Versions[b.name] = server + b.runtime
+	}
+	return err
+}
+
+// kill sends SIGKILL to the broker's whole tree, and waits until it is gone.
+func (b *broker) kill() {
+	if !b.process.Running() {
+		return
+	}
+	tree := processTree(b.process.PID())
+	b.process.Kill()
+	for deadline := time.Now().Add(10 * time.Second); slices.ContainsFunc(tree, isRunning) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (b *broker) endpoint(amqp bool) bench.Endpoint {
+	e := bench.Endpoint{Protocol: bench.STOMP, Address: b.stomp, User: "guest", Password: "guest"}
+	if amqp {
+		e.Protocol, e.Address = bench.AMQP, b.amqp
+	} else if b.secure != "" {
+		e.Address, e.TLS = b.secure, b.trust
+	}
+	return e
+}
+
+// routes names destinations that nothing has used before, except that a set of
+// many is made once: a broker would otherwise hold more of them in each round.
+func (b *broker) routes(s shape) []bench.Route {
+	stem, declared := b.manyQueues[s.destinations]
+	if !declared {
+		stem = "compare" + rand.Text()[:8]
+	}
+	if s.destinations > 1 {
+		b.manyQueues[s.destinations] = stem
+	}
+	var names []string
+	var routes []bench.Route
+	for i := range max(s.destinations, 1) {
+		name := fmt.Sprint(stem, ".", i)
+		route := bench.Route{To: b.spell(name, s.Topic, s.amqpIn), From: b.spell(name, s.Topic, s.amqpOut)}
+		if s.wildcards {
+			route.To, route.From = route.To+".x", route.From+".*"
+		}
+		names, routes = append(names, name), append(routes, route)
+	}
+	if b.name == rabbitMQ && !s.Topic && !declared {
+		b.declare(names, s.Persistent)
+	}
+	return routes
+}
+
+func (b *broker) spell(name string, topic, amqp bool) string {
+	switch {
+	case topic:
+		return "/topic/" + name
+	case b.name == rabbitMQ && amqp:
+		return "/queues/" + name
+	case b.name == rabbitMQ:
+		return "/amq/queue/" + name
+	case amqp:
+		return name
+	default:
+		return "/queue/" + name
+	}
+}
+
+// declare makes RabbitMQ's queues.
+func (b *broker) declare(names []string, persistent bool) {
+	kind := "classic"
+	if persistent {
+		kind = "quorum" // a classic queue confirms without syncing
+	}
+	c := harness.ConnectStomp(b.t, b.stomp, "login:guest", "passcode:guest")
+	for _, name := range names {
+		c.Call("SUBSCRIBE", "id:0", "ack:client", "prefetch-count:1", "destination:/queue/"+name, "x-queue-type:"+kind)
+		c.Call("UNSUBSCRIBE", "id:0")
+	}
+	c.Call("DISCONNECT")
+	c.Close()
+}
+
+func (b *broker) isProfiled() bool { return b.name == report.Ferry && b.profiles != "" }
+
+// profile calls work. If profiles are wanted, it saves one of the CPU for about
+// length from the start of work, and one of the mutexes since ferry was launched.
+func (b *broker) profile(name string, length time.Duration, work func() error) error {
+	if !b.isProfiled() {
+		return work()
+	}
+	saved := make(chan error)
+	go func() {
+		saved <- b.download(fmt.Sprint("profile?seconds=", math.Ceil(length.Seconds())), name+".cpu.pprof")
+	}()
+	return errors.Join(work(), <-saved, b.download("mutex", name+".mutex.pprof"))
+}
+
+func (b *broker) download(profile, file string) error {
+	response, err := http.Get("http://" + b.http + "/debug/pprof/" + profile)
+	if err != nil {
+		return err
+	}
+	content, err := io.ReadAll(response.Body)
+	if err = errors.Join(err, response.Body.Close()); err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("get %s: %s: %s", profile, response.Status, strings.TrimSpace(string(content)))
+	}
+	return os.WriteFile(filepath.Join(b.profiles, file), content, 0o644)
+}

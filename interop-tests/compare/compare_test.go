@@ -1,0 +1,36 @@
+//go:build compare && linux
+
+package compare
+
+import (
+	"flag"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"testing"
+
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+)
+
+var given = addFlags(flag.CommandLine)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func TestCompare(t *testing.T) {
+	log.SetFlags(log.Ltime)
+	options, err := given.parse()
+	harness.Must(t, err)
+	if isInMemory(os.TempDir()) {
+		t.Fatalf("%s is in memory, where syncs are free; set TMPDIR to a folder on a disk", os.TempDir())
+	}
+	if options.binary == "" {
+		options.binary = harness.Binary(t)
+	}
+	ctx, stop := signal.NotifyContext(t.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	c := &comparison{options: options, ctx: ctx, out: os.Stdout}
+	c.run(t)
+	c.save(t)
+	harness.Must(t, ctx.Err())
+}

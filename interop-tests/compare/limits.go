@@ -1,0 +1,122 @@
+//go:build compare && linux
+
+package compare
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/ferrymq/ferry/interop-tests/compare/report"
+)
+
+var syncRate = higher("fdatasync/s, 1 KiB appends, preallocated file")
+
+// limits measures what the machine allows any broker, with probes of the given length.
+func limits(ctx context.Context, length time.Duration) ([]report.Figure, error) {
+	var figures []report.Figure
+	var errs []error
+	note := func(metric report.Metric) func(float64, error) {
+		return func(value float64, err error) {
+			figures, errs = append(figures, figure(metric, value)), append(errs, err)
+		}
+	}
+	note(syncRate)(probeSyncs(1, true, length))
+	note(higher("fdatasync/s, 1 KiB appends, growing file"))(probeSyncs(1, false, length))
+	note(higher("fdatasync/s, 256 KiB appends, preallocated file"))(probeSyncs(256, true, length))
+	note(higher("fdatasync/s, 256 KiB appends, growing file"))(probeSyncs(256, false, length))
+	note(higher("TCP relay msgs/s, 64 messages a write"))(probeRelay(ctx, 64, length))
+	note(higher("TCP relay msgs/s, 1 message a write"))(probeRelay(ctx, 1, length))
+	return figures, errors.Join(errs...)
+}
+
+func noise(kib int) []byte {
+	data := make([]byte, kib*kibibyte)
+	_, _ = rand.Read(data) // it never fails
+	return data
+}
+
+// probeSyncs appends and syncs until length has passed or the file is full. Preallocated means
+// written with zeros: after a mere fallocate, each sync would still have metadata to commit.
+func probeSyncs(kib int, preallocated bool, length time.Duration) (float64, error) {
+	const fileSize = 128 << 20
+	file, err := os.CreateTemp("", "compare-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
+	if preallocated {
+		page := make([]byte, os.Getpagesize()) // larger writes would leave large folios, which are slower to sync
+		for size := 0; size < fileSize && err == nil; size += len(page) {
+			_, err = file.Write(page)
+		}
+	}
+	syscall.Sync()
+
+	chunk, syncs, began := noise(kib), 0, time.Now()
+	for ; err == nil && syncs*len(chunk) < fileSize && time.Since(began) < length; syncs++ {
+		if _, err = file.WriteAt(chunk, int64(syncs*len(chunk))); err == nil {
+			err = syscall.Fdatasync(int(file.Fd()))
+		}
+	}
+	return float64(syncs) / time.Since(began).Seconds(), err
+}
+
+// probeRelay sends messages through a loop that reads one connection and writes another.
+func probeRelay(ctx context.Context, perWrite int, length time.Duration) (float64, error) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, hangUp := context.WithTimeout(ctx, length+time.Minute)
+	defer hangUp()
+	source, relayIn, err := connectedPair(ctx)
+	if err != nil {
+		return 0, err
+	}
+	relayOut, sink, err := connectedPair(ctx)
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	running.Go(func() {
+		defer func() { _ = source.Close() }()
+		chunk := noise(perWrite)
+		for time.Since(began) < length {
+			if _, err := source.Write(chunk); err != nil {
+				return
+			}
+		}
+	})
+	running.Go(func() {
+		defer func() { _ = relayOut.Close() }()
+		_, _ = plainCopy(relayOut, relayIn, perWrite*kibibyte) // only what reaches the sink counts
+	})
+	received, err := plainCopy(io.Discard, sink, 128*kibibyte)
+	return float64(received/kibibyte) / time.Since(began).Seconds(), err
+}
+
+// plainCopy hides the types from io.CopyBuffer, which would otherwise splice; a broker has to read the bytes.
+func plainCopy(to io.Writer, from io.Reader, bufferSize int) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, bufferSize))
+}
+
+func connectedPair(ctx context.Context) (near, far net.Conn, err error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = listener.Close() }()
+	if near, err = net.Dial("tcp", listener.Addr().String()); err != nil {
+		return nil, nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = near.Close() })
+	if far, err = listener.Accept(); err == nil {
+		context.AfterFunc(ctx, func() { _ = far.Close() })
+	}
+	return near, far, err
+}

@@ -1,0 +1,117 @@
+//go:build compare && linux
+
+package compare
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Indexes into what stat returns: the fields of /proc/PID/stat after the command name.
+const (
+	statState  = 0
+	statParent = 1
+	statTimes  = 11 // utime, stime, cutime, cstime
+
+	clockTick = 10 * time.Millisecond
+)
+
+// stat is nil for a process that is gone.
+func stat(pid int) []string {
+	line, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil || len(line) == 0 {
+		return nil
+	}
+	return strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
+}
+
+func isRunning(pid int) bool {
+	fields := stat(pid)
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	return fields != nil && (fields[statState] != "Z" || len(threads) > 1)
+}
+
+// processTree lists root and all of its descendants.
+func processTree(root int) []int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if fields := stat(pid); fields != nil {
+				parent, _ := strconv.Atoi(fields[statParent])
+				children[parent] = append(children[parent], pid)
+			}
+		}
+	}
+	tree := []int{root}
+	for i := 0; i < len(tree); i++ {
+		tree = append(tree, children[tree[i]]...)
+	}
+	return tree
+}
+
+// cpuTime is the user and system time that the processes have used.
+func cpuTime(pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		if fields := stat(pid); fields != nil {
+			for _, field := range fields[statTimes : statTimes+4] {
+				ticks, _ := strconv.Atoi(field)
+				total += time.Duration(ticks) * clockTick
+			}
+		}
+	}
+	return total
+}
+
+func (b *broker) cpu() time.Duration { return cpuTime(processTree(b.process.PID())...) }
+func (b *broker) rssMiB() float64    { return b.statusMiB("VmRSS") }
+func (b *broker) peakMiB() float64   { return b.statusMiB("VmHWM") }
+
+// resetPeak makes peakMiB start again from the present RSS.
+func (b *broker) resetPeak() {
+	for _, pid := range processTree(b.process.PID()) {
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) // the process may be gone
+	}
+}
+
+func (b *broker) statusMiB(key string) (total float64) {
+	for _, pid := range processTree(b.process.PID()) {
+		total += kibibytes(field(fmt.Sprintf("/proc/%d/status", pid), key)) / 1024
+	}
+	return total
+}
+
+func isInMemory(dir string) bool {
+	const tmpfsMagic = 0x01021994
+	var fs syscall.Statfs_t
+	return syscall.Statfs(dir, &fs) == nil && fs.Type == tmpfsMagic
+}
+
+// field is the value on a file's first line of the form "key: value", or "" if it has none.
+func field(file, key string) string {
+	content, _ := os.ReadFile(file)
+	for line := range strings.Lines(string(content)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == key {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+func kibibytes(value string) float64 {
+	kib, _ := strconv.ParseFloat(strings.TrimSuffix(value, " kB"), 64)
+	return kib
+}
+
+func describeMachine() string {
+	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
+	return fmt.Sprintf("%d × %s (%s), %.0f GiB, Linux %s", runtime.NumCPU(), cmp.Or(field("/proc/cpuinfo", "model name"), "processor"),
+		runtime.GOARCH, kibibytes(field("/proc/meminfo", "MemTotal"))/(1<<20), bytes.TrimSpace(kernel))
+}

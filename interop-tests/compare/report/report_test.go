@@ -1,0 +1,72 @@
+package report
+
+import (
+	"encoding/xml"
+	"strings"
+	"testing"
+)
+
+var (
+	rate = Metric{"msgs/s", Higher}
+	cost = Metric{"CPU <µs>", Lower}
+)
+
+func sample() *Report {
+	r := &Report{Brokers: []string{Ferry, "a", "b"}}
+	r.Add("limits", Machine, []Figure{{Metric{"syncs/s", Higher}, 3000}})
+	r.Add("small", Ferry, []Figure{{cost, 2}})
+	r.Add("w", "a", []Figure{{rate, 100}, {cost, 8}})
+	r.Add("w", "b", []Figure{{rate, 200}, {cost, 2}})
+	r.Add("w", Ferry, []Figure{{rate, 9000}, {rate, 1}, {rate, 800}, {cost, 4}})
+	return r
+}
+
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		target Target
+		want   string
+	}{
+		{Target{Metric: rate, Times: 4}, "met"},
+		{Target{Metric: rate, Times: 5}, "MISSED"},
+		{Target{Metric: cost, Times: 1}, "MISSED"},
+		{Target{Metric: cost, Times: 1, Limit: 5}, "met"},
+		{Target{Metric: cost, Times: 1, Limit: 3}, "MISSED"},
+		{Target{Metric: cost, Times: 1 / 1.3, Baseline: "small"}, "MISSED"},
+		{Target{Metric: cost, Times: 1 / 2.0, Baseline: "small"}, "met"},
+		{Target{Metric: cost, Times: 1, Baseline: "not run"}, "not judged"},
+		{Target{Metric: rate, Times: 1 / 3.0, Baseline: "limits", BaselineMetric: Metric{"syncs/s", Higher}}, "MISSED"},
+	} {
+		r := sample()
+		r.Judge("w", "", []Target{c.target})
+		if got := r.find("w", c.target.Metric).Verdicts[0].Outcome; got != c.want {
+			t.Errorf("%+v: %s, want %s", c.target, got, c.want)
+		}
+	}
+}
+
+func TestAPeerThatFailedLeavesTheTargetOpen(t *testing.T) {
+	r := sample()
+	r.Brokers, r.Failures = append(r.Brokers, "c"), []Failure{{"w", "c", "lost one\ndetail"}}
+	r.Judge("w", "", []Target{{Metric: rate, Text: "twice", Times: 2}})
+	for _, want := range []string{"| `w` | msgs/s | 800 | 100 | 200 | FAILED | 4× | twice | not judged |\n", "| syncs/s | 3000 |", "on c: lost one\n"} {
+		if got := r.Markdown(); !strings.Contains(got, want) {
+			t.Errorf("%q is not in\n%s", want, got)
+		}
+	}
+}
+
+func TestChartShowsGainsAndLosses(t *testing.T) {
+	r := sample()
+	r.Judge("w", "", []Target{{Metric: cost, Times: 5}})
+	var chart struct {
+		Rects []struct {
+			Class string `xml:"class,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(r.Chart()), &chart); err != nil {
+		t.Fatal(err)
+	}
+	if got := chart.Rects; len(got) != 3 || got[1].Class != "ahead" || got[2].Class != "behind" {
+		t.Errorf("the background and the bars are %v", got)
+	}
+}

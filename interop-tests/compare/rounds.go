@@ -1,0 +1,227 @@
+//go:build compare && linux
+
+package compare
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/interop-tests/compare/report"
+	"github.com/ferrymq/ferry/protocol/bench"
+)
+
+func higher(name string) report.Metric { return report.Metric{Name: name, Better: report.Higher} }
+func lower(name string) report.Metric  { return report.Metric{Name: name, Better: report.Lower} }
+
+var (
+	rate, cpu, peakMemory = higher("msgs/s"), lower("CPU µs/msg"), lower("peak RSS MiB")
+	generatorCPU          = report.Metric{Name: "generator CPU µs/msg"}
+	p50, p99              = lower("p50 µs"), lower("p99 µs")
+
+	fillRate, fillMemory   = higher("fill msgs/s"), lower("fill peak RSS MiB")
+	drainRate, drainMemory = higher("drain msgs/s"), lower("restart and drain peak RSS MiB")
+	restart, drainCPU      = lower("restart to first message ms"), lower("drain CPU µs/msg")
+
+	p99Filling, p99Draining = lower("p99 ms while filling"), lower("p99 ms while draining")
+	backlogSize             = report.Metric{Name: "messages in the backlog"}
+
+	memoryEach, crowdMemory, coreShare = lower("RSS KiB each"), lower("RSS MiB"), lower("% of a core")
+	timeToAccept, idleMemory           = lower("time to accept ms"), lower("idle RSS MiB")
+)
+
+func figure(metric report.Metric, value float64) report.Figure {
+	return report.Figure{Metric: metric, Value: value}
+}
+
+// load aims a shape at the broker.
+func (b *broker) load(s shape) bench.Load {
+	l := s.Load
+	l.BodyBytes, l.In, l.Out, l.Routes = cmp.Or(l.BodyBytes, kibibyte), b.endpoint(s.amqpIn), b.endpoint(s.amqpOut), b.routes(s)
+	return l
+}
+
+// warm runs four short rounds. A JIT counts calls, and a paced or sync-bound load makes too few,
+// so the first two drive the same code unpaced and with few receipts. Erlang compiles at load, so
+// RabbitMQ gains nothing from sparse receipts, and its quorum queues have reordered messages under them.
+func (b *broker) warm(w workload, length time.Duration) error {
+	if length == 0 {
+		return nil
+	}
+	plain := b.load(w.shape)
+	plain.Duration = length / 4
+	fast := plain
+	fast.Rate, fast.Sparse = 0, !w.shape.amqpIn && b.name != rabbitMQ
+	for i, load := range []bench.Load{fast, fast, plain, plain} {
+		load.Tag = uint16(i + 1)
+		if _, err := bench.Run(b.ctx, load); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *broker) traffic(w workload) ([]report.Figure, error) {
+	var brokerCPU, ownCPU time.Duration
+	load := b.load(w.shape)
+	load.Duration = b.length
+	load.Started = func() { b.resetPeak(); brokerCPU, ownCPU = b.cpu(), cpuTime(os.Getpid()) }
+	load.Finished = func() { ownCPU = cpuTime(os.Getpid()) - ownCPU; brokerCPU = b.cpu() - brokerCPU }
+	r, err := bench.Run(b.ctx, load)
+	if err != nil {
+		return nil, err
+	}
+	if r.Received == 0 {
+		return nil, fmt.Errorf("%v is too short for a round", b.length)
+	}
+	received := float64(r.Received)
+	speed := []report.Figure{figure(rate, received/r.Elapsed.Seconds())}
+	if load.Rate > 0 {
+		speed = []report.Figure{figure(p50, micros(r.Latency.Percentile(50))), figure(p99, micros(r.Latency.Percentile(99)))}
+	}
+	return append(speed, figure(cpu, micros(brokerCPU)/received), figure(peakMemory, b.peakMiB()), figure(generatorCPU, micros(ownCPU)/received)), nil
+}
+
+// phase runs one part of a long workload, under the profiler if there is one.
+func (b *broker) phase(name string, load bench.Load) (r *bench.Result, err error) {
+	err = b.profile(name, b.length, func() error {
+		r, err = bench.Run(b.ctx, load)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return r, nil
+}
+
+func drainOf(fill bench.Load, count int64) bench.Load {
+	fill.Producers, fill.Consumers, fill.Count, fill.Duration = 0, 1, count, 0
+	return fill
+}
+
+// backlog fills a queue that has no consumer, kills the broker, and drains the queue.
+func (b *broker) backlog(w workload) ([]report.Figure, error) {
+	load := b.load(w.shape)
+	load.Count = int64(b.scaled(int(load.Count)))
+	b.resetPeak()
+	fill, err := b.phase(w.name+"-fill", load)
+	if err != nil {
+		return nil, err
+	}
+	fillPeak := b.peakMiB()
+
+	b.kill()
+	if err := b.start(); err != nil {
+		return nil, fmt.Errorf("restarting: %w", err)
+	}
+	before := b.cpu()
+	drain, err := b.phase(w.name+"-drain", drainOf(load, load.Count))
+	if err != nil {
+		return nil, err
+	}
+	count := float64(load.Count)
+	return []report.Figure{
+		figure(fillRate, count/fill.Elapsed.Seconds()),
+		figure(fillMemory, fillPeak),
+		figure(restart, micros(drain.First.Sub(b.launched))/1000),
+		figure(drainRate, count/drain.Began.Add(drain.Elapsed).Sub(drain.First).Seconds()),
+		figure(drainCPU, micros(b.cpu()-before)/count),
+		figure(drainMemory, b.peakMiB()),
+	}, nil
+}
+
+// neighbour times a paced durable queue while another's backlog is filled and then drained.
+func (b *broker) neighbour(w workload) ([]report.Figure, error) {
+	// A peer would take minutes over the whole backlog, so it is let off with a smaller one.
+	const peersFillTime = 15 * time.Second
+	fill := b.load(filling.counted(int64(b.scaled(million))))
+	if b.name != report.Ferry {
+		fill.Duration = peersFillTime
+	}
+	filled, whileFilling, err := b.beside(w, "-fill", fill)
+	if err != nil {
+		return nil, err
+	}
+	_, whileDraining, err := b.beside(w, "-drain", drainOf(fill, filled))
+	return []report.Figure{figure(p99Filling, whileFilling), figure(p99Draining, whileDraining), figure(backlogSize, float64(filled))}, err
+}
+
+// beside runs w's shape at a gentle pace for as long as heavy lasts.
+func (b *broker) beside(w workload, suffix string, heavy bench.Load) (sent int64, p99Millis float64, err error) {
+	var running sync.WaitGroup
+	var heavyResult *bench.Result
+	var heavyErr error
+	done := make(chan struct{})
+	stop := sync.OnceFunc(func() { close(done) })
+	heavy.Finished = stop
+	light := b.load(w.shape)
+	light.Rate, light.Stop = 500, done
+	light.Started = func() {
+		running.Go(func() {
+			defer stop()
+			heavyResult, heavyErr = b.phase(w.name+suffix, heavy)
+		})
+	}
+	r, err := bench.Run(b.ctx, light)
+	running.Wait()
+	if err = cmp.Or(err, heavyErr); err != nil {
+		return 0, 0, err
+	}
+	return heavyResult.Sent, micros(r.Latency.Percentile(99)) / 1000, nil
+}
+
+// withCrowd subscribes many clients to one topic, and calls idle. Then one message must reach them all.
+func (b *broker) withCrowd(count int, heartBeat time.Duration, idle func() error) error {
+	ctx, hangUp := context.WithTimeout(b.ctx, 5*time.Minute+20*b.length)
+	defer hangUp()
+	one := b.load(shape{Load: bench.Load{Topic: true, Producers: 1, Confirms: 1, Count: 1}})
+	crowd, err := bench.Gather(ctx, one.Out, one.Routes[0].From, count, heartBeat)
+	if err != nil {
+		return err
+	}
+	if err := idle(); err != nil {
+		return err
+	}
+	if _, err := bench.Run(ctx, one); err != nil {
+		return err
+	}
+	return crowd.Hear()
+}
+
+func (b *broker) connections(workload) ([]report.Figure, error) {
+	count, before, after := b.scaled(2000), b.settledMiB(), 0.0
+	err := b.withCrowd(count, 0, func() error {
+		after = b.settledMiB()
+		return nil
+	})
+	return []report.Figure{figure(memoryEach, (after-before)*kibibyte/float64(count)), figure(crowdMemory, after)}, err
+}
+
+// heartBeats watches for the length of 20 rounds, which by default is one interval.
+func (b *broker) heartBeats(w workload) (figures []report.Figure, err error) {
+	length := 20 * b.length
+	err = b.withCrowd(b.scaled(10_000), 30*time.Second, func() error {
+		return b.profile(w.name, length, func() error {
+			before := b.cpu()
+			select {
+			case <-time.After(length):
+			case <-b.ctx.Done():
+			}
+			figures = []report.Figure{figure(coreShare, 100*float64(b.cpu()-before)/float64(length)), figure(crowdMemory, b.rssMiB())}
+			return b.ctx.Err()
+		})
+	})
+	return figures, err
+}
+
+func (b *broker) startup(workload) ([]report.Figure, error) {
+	return []report.Figure{figure(timeToAccept, micros(b.accepted.Sub(b.launched))/1000), figure(idleMemory, b.settledMiB())}, nil
+}
+
+func (b *broker) settledMiB() float64 {
+	time.Sleep(2 * time.Second)
+	return b.rssMiB()
+}

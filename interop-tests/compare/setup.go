@@ -1,0 +1,132 @@
+//go:build compare && linux
+
+package compare
+
+import (
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"text/template"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+	"github.com/ferrymq/ferry/interop-tests/internal/peers"
+	"github.com/ferrymq/ferry/storage/storetest/database"
+)
+
+// A setup is how the brokers are configured for a workload. No one tuning of
+// the peers is best at everything, so each workload names its own. ferry is never tuned.
+type setup struct {
+	// nagle turns Nagle's algorithm on in RabbitMQ, and noDelay turns it off in
+	// ActiveMQ. nio chooses ActiveMQ's connector that has no thread for each connection.
+	nagle, noDelay, nio bool
+	tls, postgres       bool
+	// yaml is a further line of ferry's configuration.
+	yaml string
+}
+
+var (
+	stock     = setup{}
+	streaming = setup{nagle: true}
+)
+
+// A site is what a broker's configuration refers to. Keys and Database may be nil.
+type site struct {
+	setup
+	Dir      string
+	Keys     *harness.Certificate
+	Database *database.Database
+}
+
+// prepare configures a broker without starting it.
+func (c *comparison) prepare(t *testing.T, name string, s setup) *broker {
+	b := &broker{comparison: c, t: t, name: name, manyQueues: map[int]string{}}
+	at := site{setup: s, Dir: t.TempDir()}
+	if s.tls {
+		authority := harness.NewCA(t)
+		at.Keys, b.trust, b.secure = authority.Issue(t, name), authority.Client(nil), harness.FreeAddr(t)
+	}
+	if s.postgres {
+		at.Database = c.postgres.Create(t)
+	}
+	switch name {
+	case activeMQ:
+		b.prepareActiveMQ(at)
+	case rabbitMQ:
+		b.prepareRabbitMQ(at)
+	default:
+		b.prepareFerry(at)
+	}
+	return b
+}
+
+func (b *broker) prepareFerry(at site) {
+	b.stomp, b.amqp, b.http = harness.FreeAddr(b.t), harness.FreeAddr(b.t), harness.FreeAddr(b.t)
+	yaml := fmt.Sprintf("%s\nhttp: {address: %q, profiles: %t}\nlisteners:\n- stomp://%s\n- amqp://%s\n", at.yaml, b.http, b.isProfiled(), b.stomp, b.amqp)
+	if at.Keys != nil {
+		yaml += fmt.Sprintf("- stomp+ssl://%s\ntls: {cert: %q, key: %q}\n", b.secure, at.Keys.CertFile, at.Keys.KeyFile)
+	}
+	if at.Database != nil {
+		yaml += fmt.Sprintf("store: {kind: jdbc, dsn: %q}\n", at.Database.URL())
+	}
+	file := filepath.Join(at.Dir, "ferry.yaml")
+	harness.Must(b.t, os.WriteFile(file, []byte(yaml), 0o600))
+	b.command = func() *exec.Cmd {
+		return harness.Command(b.binary, "serve", "--config", file, "--data", filepath.Join(at.Dir, "data"))
+	}
+	b.report.Versions[b.name] = b.firstLine(b.binary, "version")
+}
+
+//go:embed activemq.xml
+var activeMQTemplate string
+
+func (b *broker) prepareActiveMQ(at site) {
+	b.stomp = harness.FreeAddr(b.t)
+	connector := "stomp://" + b.stomp
+	switch {
+	case at.noDelay:
+		connector += "?transport.tcpNoDelay=true"
+	case at.nio:
+		connector = "stomp+nio://" + b.stomp
+	case at.tls:
+		connector = "stomp+ssl://" + b.secure
+		store, err := pkcs12.Modern.Encode(at.Keys.PrivateKey, at.Keys.Leaf, nil, "password")
+		harness.Must(b.t, err)
+		harness.Must(b.t, os.WriteFile(filepath.Join(at.Dir, "keys.p12"), store, 0o600))
+	}
+	var xml strings.Builder
+	harness.Must(b.t, template.Must(template.New("").Parse(activeMQTemplate)).Execute(&xml, struct {
+		site
+		Connector string
+	}{at, connector}))
+	harness.Must(b.t, os.WriteFile(filepath.Join(at.Dir, "activemq.xml"), []byte(xml.String()), 0o600))
+	b.command = func() *exec.Cmd { // skipMetadataUpdate makes it sync with fdatasync
+		return peers.ActiveMQCommand(b.t, at.Dir, "-Xms64m", "-Dorg.apache.activemq.kahaDB.files.skipMetadataUpdate=true")
+	}
+	b.runtime = " on " + b.firstLine("java", "--version")
+}
+
+func (b *broker) prepareRabbitMQ(at site) {
+	config := "log.console.level = warning\n"
+	if at.nagle {
+		config += "stomp.tcp_listen_options.nodelay = false\nstomp.tcp_listen_options.backlog = 128\n"
+	}
+	if at.Keys != nil {
+		config += fmt.Sprintf("stomp.listeners.ssl.1 = %s\nssl_options.certfile = %s\nssl_options.keyfile = %s\nssl_options.verify = verify_none\n",
+			b.secure, at.Keys.CertFile, at.Keys.KeyFile)
+	}
+	peer := peers.NewRabbitMQ(b.t, config)
+	b.stomp, b.amqp, b.command = peer.STOMP, peer.AMQP, peer.Command
+}
+
+func (b *broker) firstLine(program string, args ...string) string {
+	output, err := exec.Command(program, args...).Output()
+	harness.Must(b.t, err)
+	line, _, _ := strings.Cut(string(output), "\n")
+	return line
+}
