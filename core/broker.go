@@ -184,7 +184,7 @@ func (b *Broker) BeginShutdown() {
 			case <-b.abandoned:
 				return
 			case <-time.After(shutdownPatience):
-				if b.store.Status().Err != nil {
+				if status := b.store.Status(); status.Err != nil || status.Degraded != nil {
 					b.abandon()
 				}
 			}

@@ -94,6 +94,9 @@ func (b *Broker) Stats() BrokerStats {
 	if status.Err != nil {
 		stats.StoreError = status.Err.Error()
 	}
+	if status.Degraded != nil {
+		stats.StoreWarning = status.Degraded.Error()
+	}
 	if b.scratch != nil {
 		stats.Temp.Used = b.scratch.UsedBytes()
 	}

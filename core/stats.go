@@ -132,9 +132,11 @@ type BrokerStats struct {
 	Destinations Gauge `json:"destinations"`
 
 	// StoreError says why the store is holding its writes, if it is.
-	StoreError string  `json:"storeError,omitempty"`
-	DiskFull   bool    `json:"diskFull"`
-	Sync       Latency `json:"sync"`
+	StoreError string `json:"storeError,omitempty"`
+	// StoreWarning says what is wrong with a store that still confirms them.
+	StoreWarning string  `json:"storeWarning,omitempty"`
+	DiskFull     bool    `json:"diskFull"`
+	Sync         Latency `json:"sync"`
 }
 
 // DestinationStats describes a queue, a topic or a subscription. A topic holds

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
@@ -146,4 +147,18 @@ func TestJournalCarriesSendsThroughAnOutage(t *testing.T) {
 
 	db.Server.Start(t)
 	awaitCount(t, tables, countOrders, 6000)
+}
+
+func TestJournalStopsWhileConsumersWaitForTheDatabase(t *testing.T) {
+	t.Parallel()
+	db := database.Start(t, database.PostgreSQL).Create(t)
+	b := harness.Start(t, sqlStore("jdbc-journal", db.URL()))
+	sendOrders(t, b, 1000, func(int) {})
+	b.Stop()
+	b.Start()
+	db.Server.Kill(t)
+	b.WaitLog("the database is unavailable")
+	harness.ConnectStomp(t, b.STOMP).Subscribe("/queue/orders")
+	b.Signal(syscall.SIGTERM)
+	b.Wait()
 }

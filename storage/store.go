@@ -177,8 +177,12 @@ type Store interface {
 type Status struct {
 	// Err says why batches are being held, and is nil while the store works.
 	Err error
-	// Full reports that the disk is down to its reserve. The store still takes
-	// every batch, but the broker must hold new messages back.
+	// Degraded says what is wrong with a store that still confirms batches, as a
+	// journal does while its database is away. Reads may be waiting.
+	Degraded error
+	// Full reports that the disk is down to its reserve, or that checkpoints are far
+	// behind. The store still takes every batch, but the broker must hold new
+	// messages back.
 	Full bool
 	// UsedBytes is the space that the store occupies, roughly.
 	UsedBytes int64

@@ -170,6 +170,13 @@ func (s *scene) checkStore() []Finding {
 			Evidence: []string{s.broker.StoreError},
 			Fix:      "Mend the disk or the database. The store keeps trying, and carries on by itself.",
 		}}
+	case s.broker.StoreWarning != "":
+		return []Finding{{
+			Cause: "store-failing", Severity: Problem,
+			Summary:  "The store's checkpoints are failing or behind, so its journal grows and consumers of a backlog may wait.",
+			Evidence: []string{s.broker.StoreWarning},
+			Fix:      "Mend the disk or the database. The store keeps trying, and carries on by itself.",
+		}}
 	case s.broker.DiskFull:
 		return []Finding{{
 			Cause: "store-failing", Severity: Problem,

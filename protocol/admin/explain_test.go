@@ -159,6 +159,9 @@ func TestExplainBroker(t *testing.T) {
 	s.bridges = []Bridge{{Name: "east", State: "running"}}
 	wantExplanation(t, s.explainBroker(places, 20), "", "The broker is healthy")
 
+	s.broker.StoreWarning = "cannot connect to the database"
+	wantExplanation(t, s.explainBroker(places, 20), "store-failing", "cannot connect to the database")
+
 	s.broker.StoreError = "write db-4.log: input/output error"
 	s.broker.Memory = core.Gauge{Used: 95, Limit: 100}
 	s.bridges[0].State, s.bridges[0].Reason = "retrying", "connection refused"

@@ -329,6 +329,7 @@ components:
             temp: {$ref: "#/components/schemas/Gauge", description: Bytes spilled to temporary files.}
             destinations: {$ref: "#/components/schemas/Gauge", description: "Queues, topics and subscriptions."}
             storeError: {type: string, description: Why the store is holding its writes.}
+            storeWarning: {type: string, description: What is wrong with a store that still confirms writes.}
             diskFull: {type: boolean}
             sync: {$ref: "#/components/schemas/Latency", description: How long confirmed writes take.}
             bridges: {type: array, items: {$ref: "#/components/schemas/Bridge"}}

@@ -79,6 +79,8 @@ func (x *index) Usage() journal.IndexUsage {
 	return journal.IndexUsage{Bytes: x.db.Status().UsedBytes}
 }
 
+func (x *index) Outage() error { return x.db.Status().Err }
+
 func (x *index) Queues(ctx context.Context) ([]storage.QueueState, error) { return x.db.Queues(ctx) }
 
 func (x *index) Read(ctx context.Context, r storage.Range) ([]journal.Entry, error) {

@@ -53,19 +53,36 @@ func (s *engine) keep() {
 	}
 }
 
-// tidy writes a checkpoint and reclaims what space it can.
-func (s *engine) tidy() (err error) {
-	for more := true; more && err == nil && s.ctx.Err() == nil; {
-		s.keeping.Lock()
-		if err = s.checkpoint(s.ctx, s.graceAndBarrier); err == nil {
-			more, err = s.reclaim()
+// tidy writes checkpoints until there is no overflow, and reclaims what space it can.
+func (s *engine) tidy() error {
+	for s.ctx.Err() == nil {
+		more, err := s.tidyOnce()
+		if err != nil {
+			s.setback.Store(&err)
+			if vfs.IsFull(err) {
+				s.disk.makeRoom()
+			}
+			return err
 		}
-		s.keeping.Unlock()
+		if s.setback.Store(nil); !more {
+			break
+		}
 	}
-	if vfs.IsFull(err) {
-		s.disk.makeRoom()
+	return nil
+}
+
+func (s *engine) tidyOnce() (more bool, err error) {
+	s.keeping.Lock()
+	defer s.keeping.Unlock()
+	if err := s.checkpoint(s.ctx, s.graceAndBarrier); err != nil {
+		return false, err
 	}
-	return err
+	refilled, err := s.refill()
+	if err != nil {
+		return false, err
+	}
+	more, err = s.reclaim()
+	return more || refilled, err
 }
 
 // checkpoint brings the index up to the present, calling sync before it gives

@@ -24,14 +24,31 @@ type frame struct {
 	ops   []byte
 	// exists overrides state for the queues that this frame makes and drops.
 	exists map[storage.QueueID]bool
-	refs   []storage.Ref
+	// detached says that state is behind the log, and that exists has every queue.
+	detached bool
+	refs     []storage.Ref
 }
 
 func (f *frame) begin() {
 	f.start = f.tail.end
 	f.tail.buf = append(f.tail.buf, make([]byte, frameHeaderBytes)...)
 	f.ops = f.ops[:0]
-	clear(f.exists)
+	if !f.detached {
+		clear(f.exists)
+	}
+}
+
+// detach stops relying on state, which is as it was before this frame.
+func (f *frame) detach() {
+	if f.detached {
+		return
+	}
+	f.detached = true
+	for id := range f.state.queues {
+		if _, changed := f.exists[id]; !changed {
+			f.setExists(id, true)
+		}
+	}
 }
 
 // size is the number of bytes that the frame has so far.
@@ -134,7 +151,7 @@ func (f *frame) setExists(id storage.QueueID, exists bool) {
 func (f *frame) add(code opCode, add *storage.Add) {
 	f.refs = f.refs[:0]
 	for _, ref := range add.Refs {
-		if exists, changed := f.exists[ref.Queue]; exists || !changed && f.state.queues[ref.Queue] != nil {
+		if exists, changed := f.exists[ref.Queue]; exists || !changed && !f.detached && f.state.queues[ref.Queue] != nil {
 			f.refs = append(f.refs, ref)
 		}
 	}

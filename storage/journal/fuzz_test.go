@@ -54,7 +54,7 @@ func FuzzFrame(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s.applyFrame(1, h, sc.ops)
+		s.applyFrameLocked(1, h, sc.ops)
 		for _, lane := range s.active.laneChanges() {
 			for _, edit := range lane.Edits {
 				if _, err := s.disk.records(lane.Queue, []Entry{edit.Entry}); edit.Action == Put && err != nil && !isDamage(err) {

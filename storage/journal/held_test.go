@@ -39,6 +39,7 @@ func (x *heldIndex) database() storage.Store              { return x.Reader.(sto
 func (x *heldIndex) Load(context.Context) ([]byte, error) { return x.checkpoint, nil }
 func (x *heldIndex) Reset() error                         { return errors.ErrUnsupported }
 func (x *heldIndex) Usage() journal.IndexUsage            { return journal.IndexUsage{} }
+func (x *heldIndex) Outage() error                        { return nil }
 func (x *heldIndex) Close() error                         { return nil }
 
 func (x *heldIndex) Commit(_ context.Context, c *journal.Changes) error {
@@ -139,10 +140,8 @@ func TestWorkGoesOnWhileTheIndexIsAway(t *testing.T) {
 	recent := everything(q)
 	recent.After = r.seq
 	r.apply(old)
-	sent := 0
-	for ; !r.store.Status().Full; sent += 2000 {
-		r.send(q, 2000, 10)
-	}
+	const sent = 20_000
+	r.send(q, sent, 10)
 	if records, err := r.store.Read(recent); err != nil || len(records) != sent || r.store.Status().Err != nil {
 		t.Fatalf("read %d records of %d: %v, with status %+v", len(records), sent, err, r.store.Status())
 	}
@@ -150,6 +149,69 @@ func TestWorkGoesOnWhileTheIndexIsAway(t *testing.T) {
 	x.failure.Store(nil)
 	eventually(t, "the log is reclaimed", func() bool { return len(r.segments()) == 1 && !r.store.Status().Full })
 	r.check()
+}
+
+func TestSendsOverflowWhileTheIndexIsAway(t *testing.T) {
+	for _, ending := range []string{"catch up", "close", "restart"} {
+		t.Run(ending, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { testOverflow(t, ending) })
+		})
+	}
+}
+
+func testOverflow(t *testing.T, ending string) {
+	x, kind := newHeldIndex(t)
+	r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), SegmentBytes: 64 << 10, CheckpointEntries: 1})
+	away := errors.New("away")
+	x.failure.Store(&away)
+	q, dropped := r.queue("orders"), r.queue("dropped")
+	for range 45 { // memory takes 32,768 changes
+		r.send(q, 1000, 10)
+	}
+	r.apply(&storage.Batch{Drops: []storage.QueueID{dropped}})
+	r.send(dropped, 1, 10)
+	late := r.queue("late")
+	r.apply(r.send(late, 5, 10))
+	used := r.store.Status().UsedBytes
+	r.send(late, 3, 1000)
+	synctest.Wait()
+	if s := r.store.Status(); s.Full || s.Err != nil || !errors.Is(s.Degraded, away) || s.UsedBytes < used+3000 || r.store.LastSeq() != r.seq {
+		t.Fatalf("status %+v and LastSeq %d, after %d bytes and number %d", s, r.store.LastSeq(), used, r.seq)
+	}
+
+	read := make(chan error, 1)
+	go func() {
+		records, err := r.store.Read(everything(late))
+		if err == nil && len(records) != 3 {
+			t.Errorf("read %d records, want 3", len(records))
+		}
+		read <- err
+	}()
+	if synctest.Wait(); len(read) > 0 {
+		t.Fatal("a read did not wait for what has overflowed")
+	}
+	if ending == "restart" {
+		r.close()
+	}
+	x.failure.Store(nil)
+	if ending == "catch up" {
+		must(t, <-read)
+	} else {
+		r.close()
+		if err := <-read; !errors.Is(err, storage.ErrClosed) {
+			t.Errorf("the read gave %v", err)
+		}
+		if ending == "close" && x.added.Load() != 45_003 {
+			t.Errorf("a clean stop left the index with %d messages", x.added.Load())
+		}
+		must(t, r.open())
+	}
+	r.send(late, 1, 10)
+	r.send(dropped, 1, 10)
+	r.check()
+	if synctest.Wait(); r.store.Status() != (storage.Status{}) {
+		t.Errorf("afterwards, status %+v", r.store.Status())
+	}
 }
 
 func TestFencedIndexStopsTheStore(t *testing.T) {

@@ -15,8 +15,8 @@ var ErrIndexDamaged = errors.New("the index is damaged")
 // Index holds the store as of its last checkpoint. No commit needs it, so it
 // may be slow, or away for a long time.
 //
-// Read and Due may run at any time, and may see a Commit that is under way as
-// either done or not. The other methods are called one at a time.
+// Read, Due and Outage may run at any time, and may see a Commit that is under
+// way as either done or not. The other methods are called one at a time.
 type Index interface {
 	IndexReader
 	// Load opens the index and returns the Checkpoint of the last Commit, or nil.
@@ -30,6 +30,8 @@ type Index interface {
 	Commit(ctx context.Context, changes *Changes) error
 	// Usage describes the index as of the last Load or Commit, without I/O.
 	Usage() IndexUsage
+	// Outage says why reads are waiting, if they are, without I/O.
+	Outage() error
 	Snapshot(ctx context.Context) (IndexSnapshot, error)
 	// Close may follow a Load that failed, or none.
 	Close() error

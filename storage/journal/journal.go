@@ -119,6 +119,7 @@ type engine struct {
 	state
 
 	failure   atomic.Pointer[error]
+	setback   atomic.Pointer[error] // why the keeper is failing
 	usedBytes atomic.Int64
 	overfull  atomic.Bool // the index is too far behind
 
@@ -178,12 +179,21 @@ func (s *engine) LastSeq() storage.Seq {
 // Status implements storage.Store. UsedBytes counts what is live, so that it
 // falls as messages are consumed rather than a segment at a time.
 func (s *engine) Status() storage.Status {
-	status := storage.Status{Full: s.disk.full.Load() || s.overfull.Load(), UsedBytes: s.usedBytes.Load()}
+	status := storage.Status{Full: s.disk.full.Load(), UsedBytes: s.usedBytes.Load(), Degraded: s.index.Outage()}
 	if err := s.failure.Load(); err != nil {
 		status.Err = *err
 	}
+	if err := s.setback.Load(); err != nil && status.Degraded == nil {
+		status.Degraded = *err
+	}
+	// Sends overflow while an index is away, but wait for one that is only slow.
+	if s.overfull.Load() && (status.Degraded == nil || !s.kind.HoldsBodies) {
+		status.Full, status.Degraded = true, cmp.Or(status.Degraded, errBehind)
+	}
 	return status
 }
+
+var errBehind = errors.New("checkpoints are far behind the journal, so new messages wait until they catch up")
 
 // Close implements storage.Store.
 func (s *engine) Close() error {
@@ -213,7 +223,7 @@ func (s *engine) Close() error {
 func (s *engine) lastCheckpoint() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	if err := s.checkpoint(ctx, alreadySynced); err != nil {
+	if err := s.flush(ctx, alreadySynced); err != nil {
 		s.log.Warn().Err(err).Msg("no checkpoint at shutdown; the next start replays the journal")
 	}
 }

@@ -93,9 +93,10 @@ func (s *engine) records(q query) ([]storage.Record, error) {
 func (s *engine) entries(q query) ([]Entry, error) {
 	for s.ctx.Err() == nil {
 		s.mu.Lock()
+		s.awaitOverflowLocked()
 		entries, current, err := s.entriesLocked(q)
 		s.mu.Unlock()
-		if current && (err == nil || s.ctx.Err() == nil) {
+		if current && s.ctx.Err() == nil {
 			return entries, err
 		}
 	}

@@ -247,7 +247,9 @@ func (s *engine) replay(ctx context.Context, g segment, from Position) error {
 			return err
 		}
 		if (Position{g.number, offset}).compare(from) >= 0 {
-			s.applyFrame(g.number, h, sc.ops)
+			s.mu.Lock()
+			s.applyFrameLocked(g.number, h, sc.ops)
+			s.mu.Unlock()
 		}
 		if s.active.load >= s.opts.CheckpointEntries {
 			if err := s.checkpoint(ctx, alreadySynced); err != nil {

@@ -37,7 +37,7 @@ func (s *engine) catchUp() error {
 	if s.ctx.Err() != nil {
 		return storage.ErrClosed
 	}
-	return s.checkpoint(s.ctx, s.barrier)
+	return s.flush(s.ctx, s.barrier)
 }
 
 type snapshot struct {

@@ -8,13 +8,13 @@ import (
 )
 
 // maxBehind is how many checkpoints' worth of changes may wait in memory for an
-// index that is away, before the store reports that it is full.
+// index that is away. The rest overflow, or else the store reports that it is full.
 const maxBehind = 32
 
 // state is what the store holds in memory. engine.mu guards it.
 type state struct {
-	// queues gains and loses keys only on the writer's goroutine, which may
-	// therefore look one up without the lock.
+	// Outside an overflow, queues gains and loses keys only on the writer's
+	// goroutine, which may therefore look one up without the lock.
 	queues       map[storage.QueueID]*queue
 	catalogBytes int64
 
@@ -27,6 +27,7 @@ type state struct {
 	indexBytes int64
 
 	applied  Position
+	overflow overflow
 	progress progress
 	ops      opReader
 }
@@ -66,11 +67,8 @@ func (st *state) load(c checkpoint, queues []storage.QueueState) {
 	}
 }
 
-// applyFrame gives effect to a frame, whether just written or replayed, and
-// reports whether a checkpoint is due.
-func (s *engine) applyFrame(segment int64, h frameHeader, ops []byte) (due bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// applyFrameLocked gives effect to a frame, whether just written or replayed.
+func (s *engine) applyFrameLocked(segment int64, h frameHeader, ops []byte) {
 	for s.ops.reset(ops, Position{segment, h.bodiesAt()}); s.ops.next(); {
 		s.apply(&s.ops.op)
 	}
@@ -80,7 +78,6 @@ func (s *engine) applyFrame(segment int64, h frameHeader, ops []byte) (due bool)
 	s.applied = Position{segment, h.end()}
 	s.active.logBytes += h.end() - h.offset
 	s.publishUsageLocked()
-	return s.checkpointDueLocked()
 }
 
 func (s *engine) checkpointDueLocked() bool {
@@ -88,9 +85,9 @@ func (s *engine) checkpointDueLocked() bool {
 }
 
 func (s *engine) publishUsageLocked() {
-	s.usedBytes.Store(max(s.indexBytes+s.frozen.growth+s.active.growth, 0))
+	s.usedBytes.Store(max(s.indexBytes+s.frozen.growth+s.active.growth+s.overflow.growth, 0))
 	s.pace.set(&s.pace.lagging, !s.kind.HoldsBodies && s.active.load >= max(2*s.opts.CheckpointEntries, minLagEntries))
-	s.overfull.Store(s.active.load >= maxBehind*max(s.opts.CheckpointEntries, 1<<10))
+	s.overfull.Store(s.active.load >= s.maxLoad() || s.isOverflowingLocked())
 }
 
 func (st *state) apply(o *op) {

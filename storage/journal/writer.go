@@ -168,7 +168,7 @@ func (w *writer) writeFrame() {
 			return
 		}
 	}
-	if s.applyFrame(t.header.number, h, w.frame.ops) {
+	if s.show(&w.frame, h) {
 		signal(s.wakeKeep)
 	}
 	if half := t.header.size / 2; h.offset <= half && h.end() > half {

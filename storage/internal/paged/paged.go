@@ -205,6 +205,9 @@ func (x *Index) Usage() journal.IndexUsage {
 	return usage
 }
 
+// Outage implements journal.Index. A local table fails instead of waiting.
+func (x *Index) Outage() error { return nil }
+
 // Snapshot implements journal.Index. The pages that are replaced while it is
 // open stay in memory until it is closed.
 func (x *Index) Snapshot(context.Context) (journal.IndexSnapshot, error) {
