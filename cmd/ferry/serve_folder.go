@@ -74,6 +74,9 @@ func explainStore(cfg *config.Config, err error) error {
 		if at, given := cfg.Origin("store.kind"); given && at.File == "" {
 			words = append(words, "--store", cfg.Store.Kind)
 		}
+		if at, given := cfg.Origin("store.dsn"); given && at.File == "" && usesDatabase(cfg.Store) {
+			words = append(words, "--dsn", shellWord(databaseOptions(cfg.Store).Describe()))
+		}
 		return strings.Join(words, " ")
 	}
 	dataFlag := ""
@@ -90,7 +93,7 @@ func explainStore(cfg *config.Config, err error) error {
 	}
 	if _, ok := errors.AsType[*jdbc.ActiveMQTablesError](err); ok {
 		setting := "set FERRY_STORE_TABLE_PREFIX=ferry_ (store.tablePrefix in YAML)"
-		return fmt.Errorf("%w; that is, %s and run `%s`, adding the password to the URL",
+		return fmt.Errorf("%w; that is, %s and run `%s`, adding the password to each URL",
 			err, setting, command(databaseOptions(cfg.Store).Describe())+dataFlag)
 	}
 	return err
