@@ -37,8 +37,8 @@ type Index interface {
 	Close() error
 }
 
-// IndexReader reads an index by the rules of storage.Store. An error ends the
-// broker, so an index that is only away waits until it is back or ctx ends.
+// IndexReader reads an index by the rules of storage.Store. An error means
+// damage, so an index that is only away waits until it is back or ctx ends.
 type IndexReader interface {
 	Queues(ctx context.Context) ([]storage.QueueState, error)
 	Read(ctx context.Context, r storage.Range) ([]Entry, error)
