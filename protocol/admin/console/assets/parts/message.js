@@ -25,6 +25,13 @@ export const selectorOf = (m) => `JMSMessageID = '${m.id.replaceAll("'", "''")}'
 /** @param {string | undefined} time */
 const when = (time) => time && moment(time);
 
+/** @param {Message} m */
+function preview(m) {
+  if (m.bodyBytes === 0) return h('i', {}, 'empty');
+  if (m.bodyEncoding === 'text') return h('code', {}, m.body.slice(0, previewLength));
+  return h('i', {}, ['binary', m.headers['content-type']].filter(Boolean).join(', '));
+}
+
 export class MessageRow {
   #open = false;
   /** @type {{forms: [Form, string][], form: Form, view: View} | undefined} The body, laid out when it is first shown. */
@@ -49,7 +56,7 @@ export class MessageRow {
       h('button', { class: 'line', 'aria-expanded': String(this.#open), onclick: toggle },
         icon('chevron'),
         m.due && h('b', {}, m.destination),
-        m.bodyEncoding === 'text' && m.body ? h('code', {}, m.body.slice(0, previewLength)) : h('i', {}, m.bodyBytes ? 'binary' : 'empty'),
+        preview(m),
         m.inFlight && badge('in flight', 'notice'),
         m.cause && badge('dead letter', 'problem'),
         m.deliveries > 0 && badge(`delivered ${m.deliveries}×`, 'warning'),
