@@ -1,0 +1,425 @@
+package simulation
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/selector"
+)
+
+// transaction is what a client has put in an open one.
+type transaction struct {
+	*core.Tx
+	sends   []send
+	settled []settlement
+}
+
+type send struct {
+	*letter
+	to []message.Destination
+}
+
+type settlement struct {
+	delivery
+	outcome core.Outcome
+	forget  bool
+}
+
+// act has a client do one thing.
+func (l *life) act(c *client) {
+	switch n := l.random.IntN(100); {
+	case n < 30:
+		l.send(c)
+	case n < 62:
+		l.settle(l.busy(c))
+	case n < 74:
+		l.subscribe(c)
+	case n < 86:
+		l.transact(c)
+	case n < 90:
+		l.leave(c)
+	case n < 92:
+		l.reconnect(c)
+	case n < 94:
+		l.unsubscribe()
+	case n < 98:
+		l.runErrand()
+	default:
+		l.rest()
+	}
+}
+
+// busy returns a client with something to settle, starting from c.
+func (l *life) busy(c *client) *client {
+	for range clientCount {
+		if slices.ContainsFunc(c.consumers, func(k *consumer) bool { return len(k.unsettled) > 0 }) {
+			break
+		}
+		c = l.process.clients[(c.index+1)%clientCount]
+	}
+	return c
+}
+
+// change numbers the next change. It comes before the broker can act on it.
+func (l *life) change(c *client, what string) int64 {
+	n := l.model.begun.Add(1)
+	l.logf("change %d: client %d %s", n, c.index, what)
+	return n
+}
+
+func (l *life) put(c *client, change int64, it *item, to place) {
+	if it.history = append(it.history, event{change, to}); it.persistent {
+		c.stored = change
+	}
+}
+
+// flush ends a client's turn, and most often asks for a receipt.
+func (l *life) flush(c *client) {
+	if l.random.IntN(3) > 0 {
+		l.logf("  with a receipt for change %d", c.stored)
+		c.expect(c.Confirm(), c.stored)
+	}
+	c.Flush()
+}
+
+func (l *life) newLetter(mayDelay bool) *letter {
+	random := l.random
+	l.model.letters++
+	m := &letter{
+		id: l.model.letters, size: pick(random, 0, 20, 20, 200, 200, 900), priority: pick[uint8](random, 4, 4, 4, 0, 9),
+		red: random.IntN(3) == 0, persistent: random.IntN(5) > 0,
+	}
+	switch n := random.IntN(20); {
+	case n < 2 && mayDelay:
+		m.due = nowMillis() + 1 + random.Int64N(longestDelay.Milliseconds())
+	case n < 5:
+		m.expires = nowMillis() + pick[int64](random, 2, 40, 2000, 1e9)
+	case n == 5 && random.IntN(4) == 0:
+		m.size = 5000 // more than a segment, and than some memory limits
+	}
+	return m
+}
+
+func (m *letter) build() message.Message {
+	var b message.Builder
+	b.Reset()
+	b.SetPersistent(m.persistent)
+	b.Priority, b.Expires = m.priority, m.expires
+	b.AddProperty("id", message.StringValue(strconv.Itoa(m.id)))
+	if m.red {
+		b.AddProperty("colour", message.StringValue("red"))
+	}
+	if m.due != 0 {
+		b.AddProperty(message.ScheduledDelay, message.StringValue(strconv.FormatInt(m.due-nowMillis(), 10)))
+	}
+	return b.Build([]byte(m.body()))
+}
+
+// send sends a few messages to a queue, the topic, or a list of them.
+func (l *life) send(c *client) {
+	var to []message.Destination
+	toTopic := false
+	for range pick(l.random, 1, 1, 2, 4) {
+		q := pick(l.random, allQueues()...)
+		to, toTopic = append(to, q.destination()), toTopic || q.durable
+	}
+	producer, err := c.Producer(to...)
+	must(l.T, err)
+	defer producer.Close()
+	var tx *core.Tx
+	if c.tx != nil {
+		tx = c.tx.Tx
+	}
+	var sent []send
+	for range pick(l.random, 1, 1, 2, 5) {
+		m := l.newLetter(!toTopic) // The model does not know who will be subscribed later.
+		if err := producer.Send(m.build(), tx); errors.Is(err, core.ErrFull) || errors.Is(err, core.ErrTooLarge) {
+			l.seen["sends held back"]++
+			break
+		} else {
+			must(l.T, err)
+		}
+		sent = append(sent, send{m, to})
+	}
+	if tx != nil {
+		l.logf("client %d sends %d in its transaction", c.index, len(sent))
+		c.tx.sends = append(c.tx.sends, sent...)
+		return
+	}
+	l.route(c, l.change(c, "sends"), sent)
+	l.flush(c)
+}
+
+func (l *life) route(c *client, change int64, sends []send) {
+	for _, s := range sends {
+		l.logf("  %+v to %v", *s.letter, s.to)
+		for _, q := range allQueues() {
+			listens := !q.durable || l.model.subscriptions[q].now() == home && (s.red || !q.onlyRed)
+			if listens && slices.Contains(s.to, q.destination()) {
+				l.put(c, change, l.model.add(s.letter, q), home)
+			}
+		}
+	}
+}
+
+// settle answers some of the deliveries of each of a client's consumers.
+func (l *life) settle(c *client) {
+	var settled []settlement
+	for _, k := range c.consumers {
+		for n := pick(l.random, 1, 2, 8); n > 0 && len(k.unsettled) > 0; n-- {
+			i := l.random.IntN(len(k.unsettled))
+			s := settlement{delivery: k.unsettled[i], outcome: core.Accept, forget: l.random.IntN(2) == 0}
+			if l.random.IntN(3) == 0 {
+				s.outcome = pick(l.random, core.Release, core.Fail, core.Reject)
+			}
+			k.unsettled = slices.Delete(k.unsettled, i, i+1)
+			answer := core.Settlement{Tag: s.tag, Outcome: s.outcome}
+			if c.tx != nil {
+				answer.Tx, answer.Forget = c.tx.Tx, s.forget
+				k.inTransaction++
+			}
+			must(l.T, k.Settle(answer))
+			settled = append(settled, s)
+		}
+	}
+	if c.tx != nil {
+		l.logf("client %d settles %d in its transaction", c.index, len(settled))
+		c.tx.settled = append(c.tx.settled, settled...)
+		return
+	}
+	l.conclude(c, l.change(c, "settles"), settled)
+	l.flush(c)
+}
+
+func (l *life) conclude(c *client, change int64, settled []settlement) {
+	for _, s := range settled {
+		l.logf("  %s %v", [...]string{"accepts", "releases", "fails", "rejects"}[s.outcome], s.item)
+		switch s.held = false; {
+		case s.outcome == core.Accept:
+			l.put(c, change, s.item, gone)
+			l.done.acknowledged++
+		case s.outcome == core.Release && s.seen == s.number:
+			s.seen = 0
+		case s.outcome == core.Reject && s.queue.retries:
+			s.displaced = true
+			l.seen["messages retried"]++
+		case s.outcome == core.Reject:
+			l.put(c, change, s.item, dead)
+		}
+	}
+}
+
+// writeOut consumes what a client's AutoAck consumers have taken.
+func (l *life) writeOut(c *client) {
+	for _, k := range c.consumers {
+		if !k.autoAck || len(k.unsettled) == 0 {
+			continue
+		}
+		var settled []settlement
+		for _, d := range k.unsettled {
+			settled = append(settled, settlement{delivery: d, outcome: core.Accept})
+		}
+		l.conclude(c, l.change(c, "has been written to"), settled)
+		k.Written(settled[len(settled)-1].tag)
+		k.unsettled = nil
+	}
+}
+
+// transact begins a transaction, or ends the one that is open.
+func (l *life) transact(c *client) {
+	for _, other := range l.process.clients {
+		if other.tx != nil && len(other.tx.sends)+len(other.tx.settled) > 1 {
+			c = other
+		}
+	}
+	switch tx := c.tx; {
+	case tx == nil:
+		opened, err := c.Begin()
+		must(l.T, err)
+		c.tx = &transaction{Tx: opened}
+		l.send(c)
+		l.settle(c)
+		return
+	case l.random.IntN(4) == 0:
+		l.logf("client %d rolls back", c.index)
+		tx.Rollback()
+		for _, s := range tx.settled {
+			if s.held = !s.forget && !s.consumer.closed; s.held {
+				s.consumer.unsettled = append(s.consumer.unsettled, s.delivery)
+			}
+		}
+	default:
+		change := l.change(c, "commits")
+		l.route(c, change, tx.sends)
+		l.conclude(c, change, tx.settled)
+		must(l.T, tx.Commit())
+		l.seen["commits"]++
+	}
+	for _, s := range c.tx.settled {
+		s.consumer.inTransaction--
+	}
+	c.tx = nil
+	l.flush(c)
+}
+
+func (l *life) isConsumed(q queue) bool {
+	return slices.ContainsFunc(l.consumers(), func(k *consumer) bool { return k.queue == q })
+}
+
+func (l *life) subscribe(c *client) {
+	q := pick(l.random, allQueues()...)
+	k := &consumer{queue: q, onlyRed: !q.durable && l.random.IntN(3) == 0, autoAck: l.random.IntN(8) == 0}
+	if q.durable {
+		if c = l.process.clients[q.owner]; l.isConsumed(q) {
+			return
+		}
+		if h := l.model.subscriptions[q]; h.now() == gone {
+			c.stored = l.change(c, "makes the subscription "+q.name)
+			l.model.subscriptions[q] = append(h, event{c.stored, home})
+		}
+	}
+	spec := q.subscription()
+	spec.Prefetch, spec.AutoAck = pick(l.random, 1, 3, 20), k.autoAck
+	if k.onlyRed {
+		spec.Selector = redSelector
+	}
+	l.logf("client %d consumes %s: prefetch %d, auto %v, selector %q", c.index, q.name, spec.Prefetch, k.autoAck, spec.Selector)
+	var err error
+	k.Consumer, err = c.Subscribe(spec)
+	must(l.T, err)
+	c.consumers = append(c.consumers, k)
+	l.flush(c)
+}
+
+func (l *life) leave(c *client) {
+	if len(c.consumers) > 0 {
+		l.close(c, pick(l.random, c.consumers...))
+	}
+}
+
+func (l *life) close(c *client, k *consumer) {
+	l.logf("client %d leaves %s", c.index, k.queue.name)
+	for _, d := range k.unsettled {
+		d.held = false
+	}
+	k.closed = true
+	c.consumers = slices.DeleteFunc(c.consumers, func(other *consumer) bool { return other == k })
+	k.Close()
+	l.flush(c)
+	l.pump()
+}
+
+// vacate closes every consumer of a queue.
+func (l *life) vacate(q queue) {
+	for _, c := range l.process.clients {
+		for _, k := range slices.Clone(c.consumers) {
+			if k.queue == q {
+				l.close(c, k)
+			}
+		}
+	}
+}
+
+func (l *life) reconnect(c *client) {
+	l.logf("client %d reconnects", c.index)
+	var had []delivery
+	for _, k := range c.consumers {
+		had = append(had, k.unsettled...)
+	}
+	if c.tx != nil {
+		for _, s := range c.tx.settled {
+			had = append(had, s.delivery)
+		}
+	}
+	for _, d := range had { // A disconnect counts as a failure under a retry policy.
+		d.held, d.displaced = false, d.displaced || d.queue.retries
+	}
+	must(l.T, c.Close())
+	l.model.confirm(c.stored)
+	l.process.connect(c.index, l.model)
+}
+
+// unsubscribe deletes a durable subscription, unless a transaction has some of it.
+func (l *life) unsubscribe() {
+	q := pick(l.random, allQueues()...)
+	if l.model.subscriptions[q].now() == gone {
+		return
+	}
+	l.vacate(q)
+	c, items := l.process.clients[q.owner], l.model.in(q)
+	if slices.ContainsFunc(items, func(it *item) bool { return it.held }) {
+		return
+	}
+	change := l.change(c, "deletes the subscription "+q.name)
+	for _, it := range items {
+		if it.isExpired(nowMillis()) {
+			l.put(c, change, it, gone|dead)
+		} else {
+			l.put(c, change, it, gone)
+		}
+	}
+	l.model.subscriptions[q], c.stored = append(l.model.subscriptions[q], event{change, gone}), change
+	must(l.T, c.Unsubscribe(q.name, false))
+	l.seen["subscriptions deleted"]++
+	l.flush(c)
+}
+
+// runErrand moves or purges some waiting messages. That is atomic only for each
+// of them, and goes in order of delivery.
+func (l *life) runErrand() {
+	q := pick(l.random, allQueues()...)
+	l.vacate(q)
+	l.sync()
+	items := slices.DeleteFunc(l.model.in(q), func(it *item) bool {
+		return it.held || it.displaced || it.expires != 0 || l.random.IntN(2) == 0
+	})
+	if len(items) == 0 {
+		return
+	}
+	slices.SortFunc(items, func(a, b *item) int {
+		if a.precedes(b) {
+			return -1
+		}
+		return 1
+	})
+	operator, to := &client{index: -1}, pick(l.random, gone, moved)
+	var ids []string
+	for _, it := range items {
+		l.put(operator, l.change(operator, "wants "+it.String()+" "+to.String()), it, to)
+		ids = append(ids, "'"+strconv.Itoa(it.id)+"'")
+	}
+	chosen, err := selector.Parse("id IN (" + strings.Join(ids, ",") + ")")
+	must(l.T, err)
+	var progress core.Progress
+	if selection := (core.Selection{Selector: chosen}); to == moved {
+		progress, err = l.process.Move(l.Context(), q.address(), core.ParseAddress(movedPrefix+q.name), selection)
+		l.done.moved += progress.Affected
+		l.seen["messages moved"] += len(items)
+	} else {
+		progress, err = l.process.Purge(l.Context(), q.address(), selection)
+		l.done.purged += progress.Affected
+		l.seen["messages purged"] += len(items)
+	}
+	if must(l.T, err); progress.Affected != int64(len(items)) {
+		l.Fatalf("%d messages were chosen, and the operator is told %+v", len(items), progress)
+	}
+	l.model.confirm(operator.stored)
+}
+
+// sync waits until all that the clients have done is confirmed, and so visible.
+func (l *life) sync() {
+	for _, c := range l.process.clients {
+		c.expect(c.Confirm(), c.stored)
+		c.Flush()
+	}
+	for began := time.Now(); slices.ContainsFunc(l.process.clients[:], (*client).awaitsReceipt); l.pump() {
+		if time.Sleep(5 * syncTime); time.Since(began) > time.Minute {
+			l.Fatal("a receipt never came")
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package simulation
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/memory"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+// database stands in for jdbc-journal's. Its commits are atomic and durable, and
+// may fail before or after they take effect.
+type database struct {
+	hook func(vfs.Op) error
+
+	mu         sync.Mutex
+	commits    []storage.Batch
+	checkpoint []byte
+}
+
+func newDatabase() *database { return &database{hook: func(vfs.Op) error { return nil }} }
+
+func (d *database) clone() *database {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	twin := newDatabase()
+	twin.commits, twin.checkpoint = slices.Clip(d.commits), d.checkpoint
+	return twin
+}
+
+// databaseIndex reads a database through a memory store that has had its commits.
+type databaseIndex struct {
+	tables
+	database *database
+	store    storage.Store
+}
+
+func (x *databaseIndex) Load(context.Context) ([]byte, error) {
+	x.store = memory.New()
+	x.tables = tables{x.store}
+	for _, b := range x.database.commits {
+		x.store.Apply(&b)
+	}
+	return x.database.checkpoint, storage.ApplyAndWait(x.store, &storage.Batch{})
+}
+
+func (x *databaseIndex) Commit(_ context.Context, c *journal.Changes) error {
+	d := x.database
+	if bytes.Equal(d.checkpoint, c.Checkpoint) {
+		return nil
+	}
+	var all storage.Batch
+	for b, err := range c.Batches(1000) {
+		if err != nil {
+			return err
+		}
+		if len(b.Adds) == 0 {
+			all = *b
+		}
+		all.Adds = append(all.Adds, b.Adds...)
+	}
+	if err := d.hook(vfs.Op{Kind: "commit", Path: "the database"}); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	d.commits, d.checkpoint = append(d.commits, all), c.Checkpoint
+	d.mu.Unlock()
+	return errors.Join(storage.ApplyAndWait(x.store, &all), d.hook(vfs.Op{Kind: "reply", Path: "the database"}))
+}
+
+func (x *databaseIndex) Snapshot(context.Context) (journal.IndexSnapshot, error) {
+	snapshot, err := x.store.Snapshot()
+	return tables{snapshot}, err
+}
+
+func (x *databaseIndex) Reset() error              { return errors.ErrUnsupported }
+func (x *databaseIndex) Usage() journal.IndexUsage { return journal.IndexUsage{} }
+
+// tables reads a store or its snapshot as an index.
+type tables struct{ from storage.Snapshot }
+
+func (t tables) Queues(context.Context) ([]storage.QueueState, error) { return t.from.Queues() }
+
+func (t tables) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+	records, err := t.from.Read(r)
+	return journal.Held(records), err
+}
+
+func (t tables) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+	records, _, err := t.from.(storage.Store).Due(r)
+	return journal.Held(records), err
+}
+
+func (t tables) Close() error {
+	if t.from == nil {
+		return nil
+	}
+	return t.from.Close()
+}

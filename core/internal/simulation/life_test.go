@@ -1,0 +1,248 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/storage"
+)
+
+// life is the broker from one start to its death, and the clients that drive it.
+type life struct {
+	*testing.T
+	*simulation
+	process *process
+	machine *machine
+	weather condition
+	// random is the present step's.
+	random *rand.Rand
+	// pumped is when the consumers last took all that there was.
+	pumped int64
+	// done is what the broker should have counted.
+	done struct{ acknowledged, moved, purged int64 }
+}
+
+// consumer is a client's subscription to one queue.
+type consumer struct {
+	*core.Consumer
+	queue                    queue
+	onlyRed, autoAck, closed bool
+	// unsettled are its deliveries that no transaction has, and inTransaction counts the others.
+	unsettled     []delivery
+	inTransaction int
+}
+
+func (c *consumer) wants(it *item) bool { return it.red || !c.onlyRed }
+
+type delivery struct {
+	*item
+	consumer *consumer
+	tag      core.Tag
+	number   int64
+}
+
+// pagedStore counts the reads of the cursors.
+type pagedStore struct {
+	storage.Store
+	machine *machine
+}
+
+func (s pagedStore) Read(r storage.Range) ([]storage.Record, error) {
+	s.machine.count("pages read")
+	return s.Store.Read(r)
+}
+
+// live recovers a disk and uses it for a while. It returns the cuts, of which
+// the last is the one that the next life starts on.
+func (s *simulation) live(t *testing.T, d disk) (cuts []cut) {
+	random := s.nextStep()
+	l := &life{T: t, simulation: s, machine: newMachine(d, s.model, s.seed)}
+	l.weather = condition{cutting: true, slow: random.IntN(4) > 0, faulty: random.IntN(3) == 0}
+	l.logf("start, %+v", l.weather)
+	l.recover(random)
+	defer func() {
+		l.machine.set(condition{})
+		time.Sleep(2 * time.Second) // The store gets over its last fault.
+		confirmed := s.model.confirmed.Load()
+		l.process.stop()
+		if len(cuts) > 0 {
+			confirmed = cuts[len(cuts)-1].confirmed
+		}
+		s.model.confirmed.Store(confirmed)
+		s.seen.add(l.machine.seen)
+	}()
+
+	cuts = l.machine.die(random)
+	if random.IntN(6) == 0 {
+		cuts = cuts[:1+random.IntN(len(cuts))]
+		s.seen["crashes in recovery"] += len(cuts)
+		return cuts
+	}
+	s.seen["crashes in recovery"] += len(cuts) - 1
+	l.machine.set(l.weather)
+	l.pumped = nowMillis()
+	for range 20 + random.IntN(100) {
+		l.step()
+	}
+	if random.IntN(5) == 0 {
+		l.stopCleanly()
+	}
+	return l.machine.die(random)
+}
+
+// recover starts the broker. If a fault stops the store from opening, it tries again.
+func (l *life) recover(random *rand.Rand) {
+	l.machine.startStep(l.steps)
+	l.machine.set(condition{cutting: true, faulty: l.weather.faulty})
+	store, err := l.openStore(l.T, l.machine.disk)
+	l.machine.set(condition{cutting: true})
+	if err != nil && l.weather.faulty {
+		l.logf("the start fails: %v", err)
+		store, err = l.openStore(l.T, l.machine.disk)
+	}
+	must(l.T, err)
+	l.process = l.start(l.T, pagedStore{store, l.machine}, tightSettings(random))
+	synctest.Wait()
+}
+
+func (l *life) stopCleanly() {
+	l.rest()
+	l.logf("stop")
+	l.machine.set(condition{cutting: true})
+	l.process.stop()
+	for _, c := range l.process.clients {
+		l.model.confirm(c.stored)
+	}
+}
+
+func (l *life) step() {
+	l.random = l.nextStep()
+	l.machine.startStep(l.steps)
+	l.act(pick(l.random, l.process.clients[:]...))
+	l.pump()
+	if l.random.IntN(2) == 0 {
+		time.Sleep(pick(l.random, syncTime, syncTime, 3*syncTime, 30*time.Millisecond))
+		l.pump()
+	}
+	if l.process.Stats().Temp.Used > 0 {
+		l.seen["steps with messages spilled"]++
+	}
+}
+
+func (l *life) consumers() (all []*consumer) {
+	for _, c := range l.process.clients {
+		all = append(all, c.consumers...)
+	}
+	return all
+}
+
+// pump has the consumers take all that they are given, until the broker is quiet.
+func (l *life) pump() {
+	var taken []delivery
+	for before := -1; len(taken) > before; {
+		before = len(taken)
+		synctest.Wait()
+		for _, c := range l.consumers() {
+			deliveries, _ := c.Take(nil, 1<<30)
+			for i := range deliveries {
+				taken = append(taken, l.receive(c, &deliveries[i]))
+			}
+		}
+		for _, c := range l.process.clients {
+			l.writeOut(c)
+		}
+	}
+	l.checkOrder(taken)
+	l.pumped = nowMillis()
+}
+
+func (l *life) receive(c *consumer, d *core.Delivery) delivery {
+	it := identify(l.T, l.model, c.queue.name, d)
+	l.logf("  %v is delivered, after %d times", it, d.Deliveries)
+	checkDelivery(l.T, it, d, l.model.deliveries.Load(), l.pumped)
+	switch {
+	case !it.isWaiting():
+		l.Fatalf("%v was delivered while it is %v, and held is %v", it, it.history.now(), it.held)
+	case !c.wants(it):
+		l.Fatalf("%v was delivered against the selector", it)
+	case d.Deliveries > 0 && it.seen == 0 && !it.recovered:
+		l.Fatalf("%v is new, and is marked as redelivered", it)
+	case d.Deliveries > 0:
+		l.seen["redeliveries"]++
+	}
+	if it.persistent { // Nothing is delivered before its sync.
+		l.model.confirm(it.history[0].change)
+	}
+	got := delivery{it, c, d.Tag, l.model.deliveries.Add(1)}
+	if it.held = true; it.seen == 0 {
+		it.seen = got.number
+	}
+	c.unsettled = append(c.unsettled, got)
+	return got
+}
+
+// checkOrder holds that no delivery overtook a message of its priority that its consumer wants.
+func (l *life) checkOrder(taken []delivery) {
+	for i, d := range taken {
+		overtaken := func(it *item) bool {
+			return !d.displaced && !it.displaced && it.priority == d.priority && it.order < d.order
+		}
+		for _, later := range taken[i+1:] {
+			if later.consumer == d.consumer && overtaken(later.item) {
+				l.Fatalf("%v came before %v", d.item, later.item)
+			}
+		}
+		for _, it := range l.model.in(d.queue) {
+			if !it.held && d.consumer.wants(it) && !it.isExpired(nowMillis()) && overtaken(it) {
+				l.Fatalf("%v was delivered while %v waits", d.item, it)
+			}
+		}
+	}
+}
+
+// rest mends the disk and waits out every delay. By then nothing may be stuck or uncounted.
+func (l *life) rest() {
+	l.logf("rest")
+	l.machine.set(condition{cutting: true})
+	for range 3 {
+		time.Sleep(time.Second)
+		l.pump()
+	}
+	must(l.T, l.process.Ready())
+	if slices.ContainsFunc(l.process.clients[:], (*client).awaitsReceipt) {
+		l.Fatal("a receipt never came")
+	}
+	for _, c := range l.consumers() {
+		for _, it := range l.model.in(c.queue) {
+			if len(c.unsettled)+c.inTransaction == 0 && !it.held && c.wants(it) && !it.isExpired(nowMillis()) {
+				l.Fatalf("%v waits while a consumer that wants it is idle", it)
+			}
+		}
+	}
+	l.checkCounts()
+	l.machine.set(l.weather)
+}
+
+func (l *life) checkCounts() {
+	totals := l.process.Stats().Totals
+	if totals.Acknowledged != l.done.acknowledged || totals.Moved != l.done.moved || totals.Dropped["purged"] != l.done.purged {
+		l.Fatalf("the broker counts %+v, and the clients %+v", totals, l.done)
+	}
+	l.seen["messages expired"] += int(totals.Expired)
+	for _, q := range allQueues() {
+		var least, most int64
+		for _, it := range l.model.in(q) {
+			if most++; it.held || !it.isExpired(nowMillis()) {
+				least++
+			}
+		}
+		detail, _ := l.process.Inspect(q.address()) // One that does not exist holds nothing.
+		if detail.Depth < least || detail.Depth > most {
+			l.Fatalf("%s has %+v, and should hold %d to %d", q.name, detail.Backlog, least, most)
+		}
+	}
+}
