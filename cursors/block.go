@@ -42,27 +42,53 @@ func (s *Scratch) recycle(buffer *[]byte) {
 	}
 }
 
-func (s *Scratch) write(entries []Entry) (block, error) {
+// write returns a block of old, which may be zero, and then entries. If it fails,
+// old is as it was; otherwise the new block replaces it.
+func (s *Scratch) write(old block, entries []Entry) (block, error) {
 	buffer := s.buffers.Get().(*[]byte)
 	defer s.recycle(buffer)
-	b := block{count: len(entries)}
-	data := (*buffer)[:0]
+	b := old
+	data := slices.Grow((*buffer)[:0], old.size)[:old.size]
 	for i := range entries {
 		data = appendSpilled(data, &entries[i])
 		b.due = earliest(b.due, entries[i].Due)
 	}
-	*buffer, b.size, b.checksum = data, len(data), crc32.ChecksumIEEE(data)
+	*buffer, b.size, b.count = data, len(data), old.count+len(entries)
+	b.checksum = crc32.Update(old.checksum, crc32.IEEETable, data[old.size:])
 
 	var err error
-	if b.file, b.slot, err = s.allocate(classOf(b.size)); err != nil {
-		return block{}, fmt.Errorf("%w: %w", ErrSpill, err)
+	if old.count > 0 && classOf(b.size) == classOf(old.size) {
+		if _, err = b.file.WriteAt(data[old.size:], b.offset()+int64(old.size)); err == nil {
+			s.used.Add(int64(b.size - old.size))
+		}
+	} else {
+		err = s.writeAfresh(old, &b, data)
 	}
-	s.used.Add(int64(b.size))
-	if _, err := b.file.WriteAt(data, b.offset()); err != nil {
-		s.free(b)
+	if err != nil {
 		return block{}, fmt.Errorf("%w: %w", ErrSpill, err)
 	}
 	return b, nil
+}
+
+// writeAfresh gives b a slot of its own. data starts with room for what old has.
+func (s *Scratch) writeAfresh(old block, b *block, data []byte) (err error) {
+	if old.count > 0 {
+		if _, err := old.file.ReadAt(data[:old.size], old.offset()); err != nil {
+			return err
+		}
+	}
+	if b.file, b.slot, err = s.allocate(classOf(b.size)); err != nil {
+		return err
+	}
+	s.used.Add(int64(b.size))
+	if _, err := b.file.WriteAt(data, b.offset()); err != nil {
+		s.free(*b)
+		return err
+	}
+	if old.count > 0 {
+		s.free(old)
+	}
+	return nil
 }
 
 func appendSpilled(dst []byte, e *Entry) []byte {

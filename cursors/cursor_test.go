@@ -205,6 +205,27 @@ func TestAStoredBacklogCostsNoMemoryPerMessage(t *testing.T) {
 	}
 }
 
+func TestSpillsOfAFewEntriesShareTheirPages(t *testing.T) {
+	for name, storedOneIn := range map[string]int{"none stored": 0, "some stored": 2} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, Options{Kind: Store, CacheBytes: 1 << 20, HighWaterBytes: 1 << 20, PageSize: 100})
+			for n := range 2000 {
+				f.add(Entry{Data: make([]byte, 100), Stored: storedOneIn > 0 && n%storedOneIn == 0})
+				if n%4 == 3 {
+					f.cursor.Shed()
+					f.runJobs()
+				}
+			}
+			if pages := len(f.cursor.lanes[0].pages); pages > 10 {
+				t.Errorf("2000 spilled entries take %d pages", pages)
+			}
+			if n := f.drain(f.cursor.NewReader(nil)); n != 2000 || f.scratch.UsedBytes() != 0 {
+				t.Errorf("drained %d of 2000, and %d bytes are still spilled", n, f.scratch.UsedBytes())
+			}
+		})
+	}
+}
+
 func TestARecoveredBacklogIsPagedByEveryKind(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind Kind) {
 		f := newFixture(t, small(kind))

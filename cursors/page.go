@@ -27,8 +27,9 @@ type page struct {
 	entries       []Entry
 	live, pending int
 	hint          int // where find looks first
-	// added is the cost of all that was appended.
-	added int64
+	// added is the cost of all that was appended, and appended how many that was.
+	added    int64
+	appended int
 	// due is no later than that of any pending resident entry.
 	due int64
 
@@ -56,6 +57,7 @@ func (p *page) append(e Entry) {
 	p.live++
 	p.pending++
 	p.added += e.Cost()
+	p.appended++
 	p.due = earliest(p.due, e.Due)
 }
 

@@ -102,7 +102,7 @@ func (c *Cursor) trimLane(l *lane, pinned uint8, t *spill) {
 			c.forgetStored(l, p)
 		}
 		if p.pending > 0 && c.spills() {
-			t.add(c, p)
+			t.add(c, l, p)
 		}
 	}
 }
@@ -131,28 +131,50 @@ type spill struct {
 type spillPart struct {
 	page    *page
 	entries []Entry
+	// block is the one that the entries are to follow, or zero. Once written, it has them too.
 	block   block
 	written bool
 }
 
-func (t *spill) add(c *Cursor, p *page) {
+func (t *spill) add(c *Cursor, l *lane, p *page) {
 	entries := p.extract(func(*Entry) bool { return true })
 	for i := range entries {
 		c.waiting -= entries[i].Cost()
 		t.bytes += entries[i].Cost()
 	}
 	p.sealed, p.spilling = true, true
-	t.parts = append(t.parts, spillPart{page: p, entries: entries})
+	t.parts = append(t.parts, spillPart{page: p, entries: entries, block: c.absorbShort(l, p)})
+}
+
+// absorbShort has p take over the page before it, if that is spilled and the two
+// make no more than one full page, and returns its block. A broker that is short
+// of memory spills a few entries at a time, and what describes a page for each
+// few would grow with the backlog.
+func (c *Cursor) absorbShort(l *lane, p *page) block {
+	i := l.search(p.last)
+	if i == 0 || p.appended == 0 || len(p.blocks) > 0 {
+		return block{}
+	}
+	short := l.pages[i-1]
+	if short.appended == 0 || short.live > 0 || short.spilling || len(short.blocks) != 1 || short.backed != p.backed ||
+		short.appended+p.appended > maxPageEntries || short.added+p.added > c.pageBytes() {
+		return block{}
+	}
+	l.replace(short)
+	c.spilled-- // The job has the block now, so that closing the cursor cannot free it.
+	p.first, p.inStore = short.first, p.inStore || short.inStore
+	p.added, p.appended = p.added+short.added, p.appended+short.appended
+	return short.blocks[0]
 }
 
 func (t *spill) run(j *Job, _ bool) error {
 	for i := range slices.Backward(t.parts) { // Oldest first, as they will be read.
 		part := &t.parts[i]
-		var err error
-		if part.block, err = j.backing.Scratch.write(part.entries); err != nil {
+		written, err := j.backing.Scratch.write(part.block, part.entries)
+		if err != nil {
 			return err
 		}
-		part.written = true
+		part.block, part.written = written, true
 	}
 	return nil
 }
@@ -164,7 +186,7 @@ func (t *spill) finish(c *Cursor, j *Job) {
 		for i := range part.entries {
 			c.release(&part.entries[i])
 		}
-		if part.written {
+		if part.block.count > 0 {
 			p.blocks = append(p.blocks, part.block)
 			c.spilled++
 		}
