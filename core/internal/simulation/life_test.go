@@ -66,6 +66,7 @@ func (s *simulation) live(t *testing.T, d disk) (cuts []cut) {
 	l.recover(random)
 	defer func() {
 		l.machine.set(condition{})
+		s.seen["messages expired"] += int(l.process.Stats().Totals.Expired)
 		time.Sleep(2 * time.Second) // The store gets over its last fault.
 		confirmed := s.model.confirmed.Load()
 		l.process.stop()
@@ -232,7 +233,6 @@ func (l *life) checkCounts() {
 	if totals.Acknowledged != l.done.acknowledged || totals.Moved != l.done.moved || totals.Dropped["purged"] != l.done.purged {
 		l.Fatalf("the broker counts %+v, and the clients %+v", totals, l.done)
 	}
-	l.seen["messages expired"] += int(totals.Expired)
 	for _, q := range allQueues() {
 		var least, most int64
 		for _, it := range l.model.in(q) {

@@ -1,0 +1,66 @@
+package simulation
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/selector"
+)
+
+// runErrand moves or purges some waiting messages. That is atomic only for each
+// of them, and goes in order of delivery.
+func (l *life) runErrand() {
+	q := pick(l.random, allQueues()...)
+	l.vacate(q)
+	l.sync()
+	items := slices.DeleteFunc(l.model.in(q), func(it *item) bool {
+		return it.held || it.displaced || it.expires != 0 || l.random.IntN(2) == 0
+	})
+	if len(items) == 0 {
+		return
+	}
+	slices.SortFunc(items, func(a, b *item) int {
+		if a.precedes(b) {
+			return -1
+		}
+		return 1
+	})
+	operator, to := &client{index: -1}, pick(l.random, gone, moved)
+	var ids []string
+	for _, it := range items {
+		l.put(operator, l.change(operator, "wants "+it.String()+" "+to.String()), it, to)
+		ids = append(ids, "'"+strconv.Itoa(it.id)+"'")
+	}
+	chosen, err := selector.Parse("id IN (" + strings.Join(ids, ",") + ")")
+	must(l.T, err)
+	var progress core.Progress
+	if selection := (core.Selection{Selector: chosen}); to == moved {
+		progress, err = l.process.Move(l.Context(), q.address(), core.ParseAddress(movedPrefix+q.name), selection)
+		l.done.moved += progress.Affected
+		l.seen["messages moved"] += len(items)
+	} else {
+		progress, err = l.process.Purge(l.Context(), q.address(), selection)
+		l.done.purged += progress.Affected
+		l.seen["messages purged"] += len(items)
+	}
+	if must(l.T, err); progress.Affected != int64(len(items)) {
+		l.Fatalf("%d messages were chosen, and the operator is told %+v", len(items), progress)
+	}
+	l.model.confirm(operator.stored)
+}
+
+// sync waits until all that the clients have done is confirmed, and so visible.
+func (l *life) sync() {
+	for _, c := range l.process.clients {
+		c.expect(c.Confirm(), c.stored)
+		c.Flush()
+	}
+	for began := time.Now(); slices.ContainsFunc(l.process.clients[:], (*client).awaitsReceipt); l.pump() {
+		if time.Sleep(5 * syncTime); time.Since(began) > time.Minute {
+			l.Fatal("a receipt never came")
+		}
+	}
+}
