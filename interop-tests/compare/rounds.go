@@ -47,6 +47,7 @@ func (b *broker) load(s shape) bench.Load {
 // warm runs four short rounds. A JIT counts calls, and a paced or sync-bound load makes too few,
 // so the first two drive the same code unpaced and with few receipts. Erlang compiles at load, so
 // RabbitMQ gains nothing from sparse receipts, and its quorum queues have reordered messages under them.
+// With durable subscribers they would only build up a backlog that outlasts the warm-up.
 func (b *broker) warm(w workload, length time.Duration) error {
 	if length == 0 {
 		return nil
@@ -54,7 +55,7 @@ func (b *broker) warm(w workload, length time.Duration) error {
 	plain := b.load(w.shape)
 	plain.Duration = length / 4
 	fast := plain
-	fast.Rate, fast.Sparse = 0, !w.shape.amqpIn && b.name != rabbitMQ
+	fast.Rate, fast.Sparse = 0, !w.shape.amqpIn && b.name != rabbitMQ && !w.shape.Durable
 	for i, load := range []bench.Load{fast, fast, plain, plain} {
 		load.Tag = uint16(i + 1)
 		if _, err := bench.Run(b.ctx, load); err != nil {
