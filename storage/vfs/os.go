@@ -1,12 +1,6 @@
 package vfs
 
-import (
-	"errors"
-	"io/fs"
-	"os"
-
-	"golang.org/x/sys/unix"
-)
+import "os"
 
 // OS is the operating system's file system.
 type OS struct{}
@@ -37,25 +31,6 @@ func (OS) List(dir string) ([]string, error) {
 		names[i] = entry.Name()
 	}
 	return names, err
-}
-
-// SyncDir implements FS.
-func (OS) SyncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
-// Space implements FS.
-func (OS) Space(dir string) (Space, error) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return Space{}, &fs.PathError{Op: "statfs", Path: dir, Err: err}
-	}
-	block := int64(stat.Bsize)
-	return Space{Total: int64(stat.Blocks) * block, Free: int64(stat.Bavail) * block}, nil
 }
 
 type osFile struct{ *os.File }

@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 const (
@@ -161,11 +162,11 @@ func makeDir(dir string) error {
 	if err := os.Mkdir(dir, 0o750); err != nil && !os.IsExist(err) {
 		return err
 	}
-	return syncPath(parent)
+	return vfs.OS{}.SyncDir(parent)
 }
 
-func syncPath(path string) error {
-	f, err := os.Open(path)
+func syncFile(path string) error {
+	f, err := vfs.OS{}.Edit(path) // Windows syncs only what is open for writing
 	if err != nil {
 		return err
 	}

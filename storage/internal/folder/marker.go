@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // MarkerName is the file that says what a folder holds.
@@ -48,13 +50,13 @@ func writeMarker(dir string, m Marker) error {
 	temp := path + ".new"
 	err := os.WriteFile(temp, fmt.Appendf(nil, markerFormat, m.Kind, m.Version), 0o640)
 	if err == nil {
-		err = syncPath(temp)
+		err = syncFile(temp)
 	}
 	if err == nil {
 		err = os.Rename(temp, path)
 	}
 	if err == nil {
-		err = syncPath(dir)
+		err = vfs.OS{}.SyncDir(dir)
 	}
 	if err != nil {
 		return fmt.Errorf("mark the data folder: %w", err)
