@@ -10,13 +10,16 @@ func fullNote() *Note {
 	return &Note{
 		Deliveries: 1, Failures: 2, Destination: Destination{Topic, "d"}, Origin: Destination{TempTopic, "o"},
 		ClientID: "client", Subscription: "name", Cause: "expired", DiedAt: 1 << 40, Attempts: 3,
-		Expires: -4, ReplacesExpires: true, Persistent: true, Retained: true, JobID: "job", Runs: 5,
+		Expires: -4, ReplacesExpires: true, Persistent: true, Retained: true, Retry: true, JobID: "job", Runs: 5,
 	}
 }
 
 func TestEachFieldOfANoteIsStored(t *testing.T) {
 	source := reflect.ValueOf(fullNote()).Elem()
 	for i := range source.NumField() {
+		if source.Field(i).IsZero() {
+			t.Fatalf("fullNote does not set %s", source.Type().Field(i).Name)
+		}
 		var one Note
 		reflect.ValueOf(&one).Elem().Field(i).Set(source.Field(i))
 		if got, err := DecodeNote(one.Encode()); err != nil || got == nil || *got != one {

@@ -3,6 +3,7 @@ package stomp
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ func roomForOne(whenFull *policy.WhenFull) setup {
 func big(n int) string { return strconv.Itoa(n) + strings.Repeat(".", 12<<10) }
 
 func TestOnlyAcksOvertakeParkedSends(t *testing.T) {
-	inBubble(t, roomForOne(nil), func(_ *testing.T, r *rig) {
+	inBubble(t, roomForOne(nil), func(t *testing.T, r *rig) {
 		other, c := r.subscriber("destination:other"), r.subscriber("destination:q|ack:client")
 		r.send("destination:q", big(0))
 		held := c.wantMessages(big(0))[0]
@@ -35,8 +36,19 @@ func TestOnlyAcksOvertakeParkedSends(t *testing.T) {
 		other.wantNothing()
 		c.write("ACK|id:"+held.Get("ack"), "")
 		other.wantMessages("behind")
-		c.want(stompwire.Receipt, "receipt-id:blocked")
-		c.wantMessages(big(1))
+		// The client consumes its own message, which may come before or after the receipt.
+		var got []string
+		for range 2 {
+			frame, err := c.read(patience)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got = append(got, frame.Get("receipt-id")+string(frame.Body))
+		}
+		if !slices.Contains(got, "blocked") || !slices.Contains(got, big(1)) {
+			t.Fatalf("got %.40q, want the receipt and the message", got)
+		}
+		c.wantNothing()
 	})
 }
 
