@@ -40,6 +40,8 @@ linters:
             - {pkg: github.com/ferrymq/ferry/storage, desc: a leaf package does no I/O}
         stores:
           files: ["${base-path}/{config,core,cursors,protocol}/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/ferrymq/ferry/storage/transfer]
           deny:
             - {pkg: github.com/ferrymq/ferry/storage/, desc: only cmd picks a store}
         stomp:

@@ -8,6 +8,7 @@ my ($url, $verb, $name, @bodies) = @ARGV;
 my ($scheme, $user, $password, $host, $port) = $url =~ m{^(\w+)://(.*?):(.*)@(.*):(\d+)$} or die "bad URL $url";
 my $destination = "/queue/$name";
 $| = 1;
+$SIG{PIPE} = 'IGNORE';    # closing a TLS socket writes to the dead broker
 
 my $stomp = Net::Stomp->new({
     hostname => $host, port => $port, connect_delay => 1,
