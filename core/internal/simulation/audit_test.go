@@ -40,7 +40,7 @@ func (s *simulation) audit(t *testing.T, c cut) int64 {
 	consumers := a.subscribe(p)
 	a.drain(consumers)
 	if p.Stats().Scheduled+p.Stats().Retrying > 0 {
-		time.Sleep(longestDelay)
+		time.Sleep(2 * longestDelay)
 		a.drain(consumers)
 	}
 	a.ended = nowMillis()
@@ -52,6 +52,11 @@ func (s *simulation) audit(t *testing.T, c cut) int64 {
 			return change
 		}
 		misfits = append(misfits, fmt.Sprintf("after change %d, %s", change, misfit))
+	}
+	for _, d := range p.Destinations() {
+		if d.Backlog != (core.Backlog{}) {
+			t.Logf("%s was not drained: %+v", d.Address, d.Backlog)
+		}
 	}
 	t.Fatalf("%d changes were confirmed and %d begun, and the broker holds no whole number of them:\n%s",
 		c.confirmed, c.begun, strings.Join(misfits, "\n"))

@@ -80,6 +80,7 @@ func (x *databaseIndex) Snapshot(context.Context) (journal.IndexSnapshot, error)
 
 func (x *databaseIndex) Reset() error              { return errors.ErrUnsupported }
 func (x *databaseIndex) Usage() journal.IndexUsage { return journal.IndexUsage{} }
+func (x *databaseIndex) Outage() error             { return nil }
 
 // tables reads a store or its snapshot as an index.
 type tables struct{ from storage.Snapshot }
