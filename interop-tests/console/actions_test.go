@@ -45,6 +45,8 @@ func testQueueActions(chromium context.Context, t *testing.T) {
 	p.sees("dialog [aria-disabled]", "Move")
 	p.click("dialog", "Count")
 	p.sees("dialog", "1 message of 4")
+	// A second click on Count must not land on the button that has just been enabled.
+	p.until(`() => document.querySelector('dialog footer > :last-child').getBoundingClientRect().left > window.aim[0]`)
 	p.holds("jobs", "typed", "a", "b", "c")
 	p.click("dialog", "Move 1 message")
 	p.sees("#toast", "1 message moved")
