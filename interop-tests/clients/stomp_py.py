@@ -2,6 +2,7 @@
 
 import os
 import queue
+import ssl
 import sys
 import time
 from urllib.parse import urlsplit
@@ -31,7 +32,8 @@ def connect():
     address = [(url.hostname, url.port)]
     connection = stomp.Connection12(address, heartbeats=(10000, 10000), reconnect_attempts_max=-1, reconnect_sleep_max=0.2)
     if url.scheme == "tls":
-        connection.set_ssl(address, ca_certs=os.environ["CA_FILE"])
+        # stomp.py reads and writes one TLS socket from two threads, which is a race while TLS 1.3's tickets arrive.
+        connection.set_ssl(address, ca_certs=os.environ["CA_FILE"], ssl_version=ssl.PROTOCOL_TLSv1_2)
     connection.set_listener("", Listener())
     connection.connect(url.username, url.password, wait=True)
     return connection
