@@ -133,8 +133,9 @@ func (x *machine) before(op vfs.Op) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.slow && op.Kind == "sync" && isJournal(op.Path) {
+		jitter := time.Duration(len(op.Path)) // Two files' syncs end in a fixed order.
 		x.mu.Unlock()
-		time.Sleep(syncTime)
+		time.Sleep(syncTime - jitter)
 		x.mu.Lock()
 	}
 	if !x.cutting {
@@ -147,12 +148,13 @@ func (x *machine) before(op vfs.Op) error {
 		x.seen["segments reclaimed"]++
 	}
 	random := x.diceLocked(op)
+	fails, failure := random.IntN(faultOdds) == 0, pick(random, syscall.EIO, syscall.ENOSPC)
 	if random.IntN(cutOdds) == 0 {
 		x.cuts = append(x.cuts, x.cutLocked(random, "before the "+op.Kind+" of "+op.Path))
 	}
-	if x.faulty && random.IntN(faultOdds) == 0 {
+	if x.faulty && fails {
 		x.seen["failed operations"]++
-		return pick(random, syscall.EIO, syscall.ENOSPC)
+		return failure
 	}
 	return nil
 }
@@ -184,8 +186,9 @@ func (x *machine) die(random *rand.Rand) []cut {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.condition = condition{}
+	killed := random.IntN(3) == 0
 	last := x.cutLocked(random, "at the end")
-	if random.IntN(3) == 0 {
+	if killed {
 		last.disk, last.what = x.kill(), "a kill at the end"
 	}
 	return append(slices.Clip(x.cuts), last)

@@ -10,8 +10,8 @@
 // The seed fixes the clients' choices, the clock, the faults, and which sectors
 // survive. It does not fix the order in which the broker's goroutines run within
 // a step, Go's choice among ready channels and map entries, or the broker's random
-// ids. So a seed may need several runs to fail again, and a failure prints the
-// steps that led to it:
+// ids. On one processor, with no preemption, a seed nearly always takes the same
+// steps again, and a failure prints them:
 //
-//	go test ./core/internal/simulation -seed 1234 -crashes 1 -cpu 1 -count 20
+//	GOGC=off GODEBUG=asyncpreemptoff=1 go test ./core/internal/simulation -cpu 1 -seed 1234 -crashes 1
 package simulation

@@ -62,6 +62,9 @@ func (s *simulation) live(t *testing.T, d disk) (cuts []cut) {
 	random := s.nextStep()
 	l := &life{T: t, simulation: s, machine: newMachine(d, s.model, s.seed)}
 	l.weather = condition{cutting: true, slow: random.IntN(4) > 0, faulty: random.IntN(3) == 0}
+	// The plan is drawn first, since a cut uses more dice or fewer as the disk has more to lose.
+	diesInRecovery, where := random.IntN(6) == 0, random.Float64()
+	steps, stops := 20+random.IntN(100), random.IntN(5) == 0
 	l.logf("start, %+v", l.weather)
 	l.recover(random)
 	defer func() {
@@ -77,22 +80,22 @@ func (s *simulation) live(t *testing.T, d disk) (cuts []cut) {
 		s.seen.add(l.machine.seen)
 	}()
 
-	cuts = l.machine.die(random)
-	if random.IntN(6) == 0 {
-		cuts = cuts[:1+random.IntN(len(cuts))]
+	cuts = l.machine.die(s.nextStep())
+	if diesInRecovery {
+		cuts = cuts[:1+int(where*float64(len(cuts)))]
 		s.seen["crashes in recovery"] += len(cuts)
 		return cuts
 	}
 	s.seen["crashes in recovery"] += len(cuts) - 1
 	l.machine.set(l.weather)
 	l.pumped = nowMillis()
-	for range 20 + random.IntN(100) {
+	for range steps {
 		l.step()
 	}
-	if random.IntN(5) == 0 {
+	if stops {
 		l.stopCleanly()
 	}
-	return l.machine.die(random)
+	return l.machine.die(s.nextStep())
 }
 
 // recover starts the broker. If a fault stops the store from opening, it tries again.
@@ -126,12 +129,17 @@ func (l *life) step() {
 	l.act(pick(l.random, l.process.clients[:]...))
 	l.pump()
 	if l.random.IntN(2) == 0 {
-		time.Sleep(pick(l.random, syncTime, syncTime, 3*syncTime, 30*time.Millisecond))
-		l.pump()
+		l.pass(pick(l.random, syncTime, syncTime, 3*syncTime, 30*time.Millisecond))
 	}
 	if l.process.Stats().Temp.Used > 0 {
 		l.seen["steps with messages spilled"]++
 	}
+}
+
+// pass lets time go by, and a little more so that no timer of the broker's ties with the clients'.
+func (l *life) pass(d time.Duration) {
+	time.Sleep(d + time.Microsecond)
+	l.pump()
 }
 
 func (l *life) consumers() (all []*consumer) {
@@ -210,8 +218,7 @@ func (l *life) rest() {
 	l.logf("rest")
 	l.machine.set(condition{cutting: true})
 	for range 3 {
-		time.Sleep(time.Second)
-		l.pump()
+		l.pass(time.Second)
 	}
 	must(l.T, l.process.Ready())
 	if slices.ContainsFunc(l.process.clients[:], (*client).awaitsReceipt) {

@@ -58,8 +58,8 @@ func (l *life) sync() {
 		c.expect(c.Confirm(), c.stored)
 		c.Flush()
 	}
-	for began := time.Now(); slices.ContainsFunc(l.process.clients[:], (*client).awaitsReceipt); l.pump() {
-		if time.Sleep(5 * syncTime); time.Since(began) > time.Minute {
+	for began := time.Now(); slices.ContainsFunc(l.process.clients[:], (*client).awaitsReceipt); {
+		if l.pass(5 * syncTime); time.Since(began) > time.Minute {
 			l.Fatal("a receipt never came")
 		}
 	}
