@@ -57,12 +57,37 @@ func (h *history) forgetRetained() (freed int64) {
 func (h *history) trim(r policy.Recovery, now int64) (freed int64) {
 	for len(h.recent) > 0 && (r == policy.Recovery{} ||
 		r.Count > 0 && len(h.recent) > r.Count || r.Bytes > 0 && h.bytes > r.Bytes || r.Age > 0 && h.nextDue(r) <= now) {
-		oldest := h.recent[0].message
-		h.recent[0], h.recent = remembered{}, h.recent[1:]
-		h.bytes -= int64(len(oldest))
-		freed += costOf(oldest)
+		freed += h.forgetOldest()
 	}
 	return freed
+}
+
+func (h *history) forgetOldest() (freed int64) {
+	oldest := h.recent[0].message
+	h.recent[0], h.recent = remembered{}, h.recent[1:]
+	h.bytes -= int64(len(oldest))
+	return costOf(oldest)
+}
+
+// fitHistoryLocked has a topic that has just remembered a message keep all
+// histories within their bound. A retained message goes last, and only if it is that one.
+func (t *topic) fitHistoryLocked(retained bool) {
+	b, h := t.broker, &t.history
+	for b.memory.remembered.Load() > b.memory.percent(rememberedPercent) {
+		switch {
+		case len(h.recent) > 0:
+			b.chargeHistory(-h.forgetOldest())
+		case retained && h.retained != nil:
+			b.chargeHistory(-h.forgetRetained())
+		default:
+			return
+		}
+		if !t.forgetful {
+			t.forgetful = true
+			b.log.Warn().Stringer("destination", t.destination).
+				Msg("topics remember as much as half of limits.memory; retroactive subscribers will get less than was asked for")
+		}
+	}
 }
 
 // nextDue returns when the oldest message will be too old, or 0.

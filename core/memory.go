@@ -15,6 +15,9 @@ const (
 	relievedPercent = 60
 	// Above tightPercent, a consumer is given one message at a time.
 	tightPercent = 90
+	// Topics' histories stay within rememberedPercent. Only a send replaces what
+	// they hold, so at the limit nothing would ever free it.
+	rememberedPercent = 50
 )
 
 // memory counts the messages in memory, wherever they are: on their way to a
@@ -29,6 +32,8 @@ type memory struct {
 	used atomic.Int64
 	// inTransactions is the part of used that only a commit or a rollback frees.
 	inTransactions atomic.Int64
+	// remembered is the part of used that is in topics' histories.
+	remembered atomic.Int64
 	// reading counts large messages that are half read, or read and held back.
 	// They press on the cursors, but have a bound of their own, so that what
 	// waits for memory is never what holds it.
@@ -61,6 +66,11 @@ func (b *Broker) charge(bytes int64) {
 	} else if bytes < 0 && m.awaited.Load() && !m.isFull() {
 		signal(b.stalls.changed)
 	}
+}
+
+func (b *Broker) chargeHistory(bytes int64) {
+	b.memory.remembered.Add(bytes)
+	b.charge(bytes)
 }
 
 // watchMemory has the largest cursors give up memory when the broker is short of

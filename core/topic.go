@@ -28,6 +28,8 @@ type topic struct {
 
 	mu      sync.Mutex
 	history history
+	// forgetful says that the history has been cut short for want of memory.
+	forgetful bool
 	// publishedBefore is the count at quietSince, by which idleness is told.
 	publishedBefore, quietSince int64
 }
@@ -50,7 +52,7 @@ func (t *topic) configure(r *rules) {
 // tidyLocked forgets what the recovery policy no longer covers, and books the next visit.
 func (t *topic) tidyLocked(now int64) {
 	p := t.policy.Load()
-	t.broker.charge(-t.history.trim(p.Recovery, now))
+	t.broker.chargeHistory(-t.history.trim(p.Recovery, now))
 	if due := t.history.nextDue(p.Recovery); due != 0 {
 		t.broker.agenda.book(&t.visit, due)
 	}
@@ -85,7 +87,7 @@ func (t *topic) close() {
 	t.broker.retired.addUnheard(t.unheard.Load())
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.broker.charge(-t.history.clear())
+	t.broker.chargeHistory(-t.history.clear())
 }
 
 // audience is the subscriptions of one topic at one moment.
@@ -170,7 +172,8 @@ func (t *topic) publish(e *message.Envelope, now int64) *audience {
 		t.mu.Lock()
 		deleted, current := t.deleted.Load(), t.audience.Load() == a
 		if current && !deleted {
-			t.broker.charge(t.history.add(e, retain, recovery, now))
+			t.broker.chargeHistory(t.history.add(e, retain, recovery, now))
+			t.fitHistoryLocked(retain)
 			t.tidyLocked(now)
 		}
 		t.mu.Unlock()
