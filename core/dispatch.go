@@ -158,6 +158,11 @@ func (q *queue) peekLocked(k *class, r *cursors.Reader) *cursors.Entry {
 				q.doomLocked(r.Take(), expired)
 				continue
 			}
+			if q.upkeep.starved { // What waits behind it may be what holds the memory, so it is left to a sweep.
+				q.upkeep.beginSweep(q.now)
+				r.Skip()
+				continue
+			}
 		case !e.Stored || q.isMarkedLocked(e.Seq):
 			return e
 		}

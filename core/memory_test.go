@@ -3,6 +3,7 @@ package core
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
@@ -24,4 +25,28 @@ func TestHistoriesNeverFillTheBroker(t *testing.T) {
 		}
 		p.send("q", "m")
 	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) { p.Recovery.Count = 100 }))
+}
+
+func TestAConsumerGetsPastExpiredMessagesAtTheBrokersLimit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", numbers(0, 200), expiringIn(time.Second), padded(4000))
+		r.restart()
+		p := r.connect()
+		n, err := p.fill(p.producer("q"))
+		r.wantError(err, ErrFull)
+		r.pass(2 * time.Second)
+		c := r.listen("q")
+		for range 10 {
+			c.consume()
+			r.pass(time.Second)
+		}
+		if got := bodiesOf(c.got); got != numbers(0, n) {
+			t.Errorf("got %.40q, want %d messages", got, n)
+		}
+		if gone := r.fateCount("q", expiredAway); gone != 200 {
+			t.Errorf("%d have expired", gone)
+		}
+	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) {
+		p.QueueCursor, p.ExpiryPeriod, p.DeadLetter.KeepExpired = policy.VMCursor, 0, false
+	}))
 }

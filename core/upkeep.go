@@ -175,6 +175,8 @@ func (q *queue) evictLocked() {
 	}
 }
 
+func (u *upkeep) beginSweep(now int64) { u.sweeping, u.sweptAt = true, now }
+
 // sweepLocked takes the next lot of expired messages, wherever they are.
 func (q *queue) sweepLocked() {
 	u := &q.upkeep
@@ -234,7 +236,7 @@ func (q *queue) bookVisitLocked() {
 func (q *queue) keepAppointment(now int64) {
 	q.mu.Lock()
 	if at := q.nextSweepLocked(); at != 0 && at <= now {
-		q.upkeep.sweeping, q.upkeep.sweptAt = true, now
+		q.upkeep.beginSweep(now)
 	}
 	idle := q.isIdleLocked(now)
 	q.dispatchAndUnlock()
