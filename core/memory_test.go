@@ -50,3 +50,18 @@ func TestAConsumerGetsPastExpiredMessagesAtTheBrokersLimit(t *testing.T) {
 		p.QueueCursor, p.ExpiryPeriod, p.DeadLetter.KeepExpired = policy.VMCursor, 0, false
 	}))
 }
+
+func TestWhatWaitsBehindASyncCountsAgainstTheLimit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		first, p, c := r.connect(), r.connect(), r.listen("q")
+		producer := p.producer("q")
+		r.disk.hold(true)
+		r.must(first.producer("q").Send(build("stored"), nil))
+		first.Flush()
+		n, err := p.fill(producer, transient)
+		r.wantError(err, ErrFull)
+		r.disk.hold(false)
+		c.expectToConsume("stored " + numbers(0, n))
+		p.wantResumed(true)
+	}, brokerMemory(1<<20))
+}

@@ -70,6 +70,7 @@ type queue struct {
 }
 
 // gated is an entry that consumers may see once the store has synced up to gate.
+// Its change counts its memory until then. With no gate, it counts its own.
 type gated struct {
 	entry    cursors.Entry
 	gate     storage.Seq
@@ -168,6 +169,9 @@ func (q *queue) receiveLocked(a *arrival, gate storage.Seq) {
 	case q.deleted.Load():
 		q.broker.retired.addStray()
 	case gate != 0 || q.arriving.len() > 0:
+		if gate == 0 {
+			q.broker.charge(a.entry.Hold())
+		}
 		q.arriving.push(&q.broker.arrivals, gated{a.entry, gate, a.reserved})
 	default:
 		q.addLocked(&a.entry, a.reserved)
@@ -190,8 +194,19 @@ func (q *queue) reveal(through storage.Seq) {
 	for ; n < len(waiting) && waiting[n].gate <= through; n++ {
 		q.addLocked(&waiting[n].entry, waiting[n].reserved)
 	}
-	q.arriving.drop(&q.broker.arrivals, n)
+	q.dropArrivingLocked(n)
 	q.dispatchAndUnlock()
+}
+
+func (q *queue) dropArrivingLocked(n int) {
+	var freed int64
+	for i, waiting := 0, q.arriving.values(); i < n; i++ {
+		if waiting[i].gate == 0 {
+			freed += waiting[i].entry.LetGo()
+		}
+	}
+	q.broker.charge(q.cursor.CollectCharge() - freed)
+	q.arriving.drop(&q.broker.arrivals, n)
 }
 
 func (q *queue) departLocked(d *departure) {
@@ -253,7 +268,7 @@ func (q *queue) closeLocked(fate fate) func() {
 	q.ledger.enqueued += int64(q.arriving.len())
 	q.ledger.fates[fate] += q.cursor.Totals().Count + int64(q.arriving.len())
 	b.retired.add(&q.ledger)
-	q.arriving.truncate(&b.arrivals, 0)
+	q.dropArrivingLocked(q.arriving.len())
 	q.cursor.Close()
 	b.charge(q.cursor.CollectCharge())
 	b.agenda.cancel(&q.visit)

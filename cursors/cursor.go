@@ -250,14 +250,14 @@ func (c *Cursor) count(e *Entry, sign int64) {
 func (c *Cursor) admit(e *Entry) {
 	c.totals.Memory += e.Cost()
 	c.waiting += e.Cost()
-	c.charge += e.hold()
+	c.charge += e.Hold()
 	c.expiry.next = earliest(c.expiry.next, e.Due)
 }
 
 // release accounts for an entry, no longer counted as waiting, that leaves memory.
 func (c *Cursor) release(e *Entry) {
 	c.totals.Memory -= e.Cost()
-	c.charge -= e.letGo()
+	c.charge -= e.LetGo()
 }
 
 // Totals returns what the cursor holds.

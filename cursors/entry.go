@@ -43,16 +43,17 @@ func (e *Entry) IsTaken() bool { return e.state == taken }
 // Cost is what the entry counts against its destination while it is resident.
 func (e *Entry) Cost() int64 { return int64(len(e.Data) + len(e.Note) + Overhead) }
 
-// hold returns what it costs the broker to make the entry resident.
-func (e *Entry) hold() int64 {
+// Hold returns what it costs the broker to keep the entry in memory. A cursor
+// does this for its own entries.
+func (e *Entry) Hold() int64 {
 	if e.Share != nil && e.Share.holders.Add(1) > 1 {
 		return e.Cost() - int64(len(e.Data))
 	}
 	return e.Cost()
 }
 
-// letGo returns what the broker regains when the entry leaves memory.
-func (e *Entry) letGo() int64 {
+// LetGo undoes Hold, and returns what the broker regains when the entry leaves memory.
+func (e *Entry) LetGo() int64 {
 	if e.Share != nil && e.Share.holders.Add(-1) > 0 {
 		return e.Cost() - int64(len(e.Data))
 	}
