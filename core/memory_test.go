@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/cursors"
 )
 
 func TestHistoriesNeverFillTheBroker(t *testing.T) {
@@ -64,4 +65,21 @@ func TestWhatWaitsBehindASyncCountsAgainstTheLimit(t *testing.T) {
 		c.expectToConsume("stored " + numbers(0, n))
 		p.wantResumed(true)
 	}, brokerMemory(1<<20))
+}
+
+func TestAWideFanOutIsHeldBeforeItsFlush(t *testing.T) {
+	const subscribers, limit = 200, 1 << 20
+	bubble(t, func(r *rig) {
+		listener, p := r.connect(), r.connect()
+		for range subscribers {
+			listener.subscribe("/topic/t", Subscription{})
+		}
+		producer, sent := p.producer("/topic/t"), 0
+		for producer.Send(build("m", transient), nil) == nil {
+			sent++
+		}
+		if cost := sent * subscribers * cursors.Overhead; cost > 2*limit {
+			t.Errorf("%d were let in, whose places cost %d bytes", sent, cost)
+		}
+	}, brokerMemory(limit))
 }

@@ -9,8 +9,13 @@ import (
 	"github.com/ferrymq/ferry/core/policy"
 )
 
-// maxListLength bounds the destinations of one producer or consumer.
-const maxListLength = 1024
+const (
+	// maxListLength bounds the destinations of one producer or consumer.
+	maxListLength = 1024
+	// maxArrivals is where a change is committed ahead of its Flush, since one
+	// read's messages times a topic's subscribers could be millions.
+	maxArrivals = 1 << 15
+)
 
 // Producer sends to one destination, or one list. Its methods are intake methods.
 type Producer struct {
@@ -108,6 +113,9 @@ func (p *Producer) Send(m message.Message, tx *Tx) error {
 	}
 	ch.hold(costOf(m))
 	ch.post(p.route, m, plan, s)
+	if len(ch.arrivals) >= maxArrivals {
+		s.commit()
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/core/selector"
+	"github.com/ferrymq/ferry/cursors"
 )
 
 // route is where a send to some destinations leads, once lists, composite
@@ -211,6 +212,7 @@ func (ch *change) send(r *route, m message.Message, note *message.Note, sender *
 		}
 	}
 	if ch.isPlaced() {
+		ch.hold(int64(len(ch.arrivals)-ch.current.first-1) * cursors.Overhead) // The caller has counted one place.
 		return
 	}
 	if i := slices.IndexFunc(r.stops, func(s stop) bool { return s.topic != nil }); i >= 0 {

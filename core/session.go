@@ -48,7 +48,7 @@ type ClientInfo struct {
 // Session is one client's connection to the core.
 //
 // Its intake methods, and those of its producers, consumers and transactions, are
-// for one goroutine at a time. They only gather work: nothing reaches the store or
+// for one goroutine at a time. They gather work, which need not reach the store or
 // a consumer before Flush. The other methods are safe from any goroutine.
 type Session struct {
 	broker *Broker
