@@ -82,9 +82,10 @@ type Consumer struct {
 // item is one delivery.
 type item struct {
 	attachment *attachment
-	entry      cursors.Entry
-	note       *message.Note
-	tag        Tag
+	// entry's Data is only the message's id once a browser has taken it, since no limit counts what that keeps.
+	entry cursors.Entry
+	note  *message.Note
+	tag   Tag
 	// at is when it was dispatched, in epoch milliseconds.
 	at    int64
 	state itemState
@@ -253,6 +254,9 @@ func (c *Consumer) Take(into []Delivery, maxBytes int) ([]Delivery, Flow) {
 		c.outboxCost -= it.entry.Cost()
 		size += len(it.entry.Data)
 		into = append(into, Delivery{it.attachment.queue.envelopeOf(&it.entry, it.note), it.tag})
+		if c.spec.Browse {
+			it.entry = cursors.Entry{Data: message.Message(it.entry.Data).AppendID(nil)}
+		}
 	}
 	if n > 0 {
 		c.sent.push(&b.items, waiting[:n]...)

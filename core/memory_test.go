@@ -83,3 +83,20 @@ func TestAWideFanOutIsHeldBeforeItsFlush(t *testing.T) {
 		}
 	}, brokerMemory(limit))
 }
+
+func TestABrowserThatSettlesNothingKeepsNoMessage(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", numbers(0, 50), padded(100<<10))
+		c := r.connect().subscribe("q", Subscription{Browse: true})
+		seen, kept := c.expect(numbers(0, 50)), 0
+		for _, it := range c.sent.values() {
+			kept += len(it.entry.Data)
+		}
+		if kept > 10<<10 {
+			t.Errorf("it keeps %d bytes, which no limit counts", kept)
+		}
+		if tag, ok := c.TagOf(seen[7].Message.ID()); !ok || tag != seen[7].Tag {
+			t.Errorf("the id leads to the tag %d", tag)
+		}
+	})
+}

@@ -157,11 +157,15 @@ func (c *Consumer) TagOf(messageID string) (Tag, bool) {
 	defer c.mu.Unlock()
 	sent := c.sent.values()
 	for i := range sent {
-		m := message.Message(sent[i].entry.Data)
-		if sent[i].state != itemUnsettled || isOwn && m.Sequence() != sequence && m.Field(message.ForeignID) == "" {
-			continue
+		var id []byte
+		switch m := message.Message(sent[i].entry.Data); {
+		case sent[i].state != itemUnsettled:
+		case c.spec.Browse:
+			id = m
+		case !isOwn || m.Sequence() == sequence || m.Field(message.ForeignID) != "":
+			id = m.AppendID(room[:0])
 		}
-		if string(m.AppendID(room[:0])) == messageID {
+		if id != nil && string(id) == messageID {
 			return sent[i].tag, true
 		}
 	}
