@@ -29,6 +29,9 @@ func (p *Producer) obstacleFor(m message.Message, delayed bool) obstacle {
 	if delayed || p.persistent {
 		status := s.storeStatus()
 		highWater := r.rules.Limits.StoreBytes / 100 * int64(r.policy.StoreHighWater)
+		if delayed && b.scratch == nil { // The store is memory too, and no cursor counts these.
+			highWater = min(highWater, r.rules.Limits.MemoryBytes)
+		}
 		switch {
 		case status.Err == nil && !status.Full && status.UsedBytes < highWater, !delayed && !r.stores():
 		case status.Full:

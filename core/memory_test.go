@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/cursors"
+	"github.com/ferrymq/ferry/storage"
 )
 
 func TestHistoriesNeverFillTheBroker(t *testing.T) {
@@ -99,4 +100,14 @@ func TestABrowserThatSettlesNothingKeepsNoMessage(t *testing.T) {
 			t.Errorf("the id leads to the tag %d", tag)
 		}
 	})
+}
+
+func TestDelayedMessagesKeepToTheMemoryLimitWhereThereIsNoDisk(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.dir = ""
+		r.restart()
+		r.disk.setStatus(storage.Status{UsedBytes: 1 << 20})
+		producer := r.connect().producer("q")
+		r.wantError(producer.Send(build("m", with(message.ScheduledDelay, "1000")), nil), ErrFull)
+	}, brokerMemory(1<<20))
 }
