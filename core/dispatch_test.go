@@ -242,3 +242,22 @@ func TestASharedSubscriptionDealsOutItsMessagesAndGoesWithItsLastConsumer(t *tes
 		r.listenWith("/topic/t", shared).expect("")
 	})
 }
+
+func TestAReturnedMessageRewindsOnlyTheSelectorsThatWantIt(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", numbers(0, 5000), padded(1000))
+		picky := r.connect().subscribe("q", Subscription{Selector: "JMSXDeliveryCount > 2"})
+		plain := r.connect().subscribe("q", Subscription{Prefetch: 1})
+		picky.expect("")
+		plain.expect("0")
+		before := r.disk.reads.Load()
+		plain.answer(Fail, "0")
+		plain.expect("0'")
+		if reads := r.disk.reads.Load() - before; reads > 0 {
+			t.Errorf("the backlog was scanned again, in %d reads", reads)
+		}
+		r.must(plain.Settle(Settlement{Tag: plain.tagOf("0"), Outcome: Fail}))
+		plain.leave()
+		picky.expect("0''")
+	})
+}

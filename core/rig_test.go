@@ -25,6 +25,7 @@ import (
 // and whose batches can be held back.
 type diskStore struct {
 	storage.Store
+	reads   atomic.Int64
 	mu      sync.Mutex
 	written []storage.Batch
 	synced  int
@@ -56,6 +57,11 @@ func (s *diskStore) applyLocked(b *storage.Batch) {
 		s.synced, s.syncs = len(s.written), s.syncs+1
 	}
 	s.Store.Apply(b)
+}
+
+func (s *diskStore) Read(r storage.Range) ([]storage.Record, error) {
+	s.reads.Add(1)
+	return s.Store.Read(r)
 }
 
 func (s *diskStore) hold(on bool) {

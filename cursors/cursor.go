@@ -207,7 +207,7 @@ func (c *Cursor) PutBack(taken *Entry) {
 	p.due = earliest(p.due, e.Due)
 	c.mustTrim = true
 	for _, r := range c.readers {
-		if !r.browse {
+		if !r.browse && (r.filter == nil || r.filter(e)) {
 			r.rewind(l.index, e.Seq)
 		}
 	}

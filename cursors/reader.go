@@ -49,7 +49,7 @@ type Reader struct {
 }
 
 // NewReader returns a reader of the pending entries that filter accepts, or of
-// all if it is nil. An entry that is put back rewinds it.
+// all if it is nil. Such an entry that is put back rewinds it.
 func (c *Cursor) NewReader(filter Filter) *Reader {
 	r := &Reader{cursor: c, filter: filter}
 	c.readers = append(c.readers, r)
