@@ -26,6 +26,8 @@ type dispatcher struct {
 	draining []*attachment
 	// woken are the consumers whose sessions are to be woken once the lock is released.
 	woken []*Consumer
+	// serving is room for serveLocked's list of classes.
+	serving []int
 
 	// Of the dispatch under way: its time, and whether the broker is short of memory.
 	now   int64
@@ -96,18 +98,24 @@ func (q *queue) hasPendingLocked() bool {
 	return totals.Count > totals.Taken
 }
 
-// serveLocked gives a tier's classes a message each in turn, until none takes one.
+// serveLocked gives a tier's classes a message each in turn. One that takes none
+// is not asked again, so it costs the others one step, not one for each message.
 func (q *queue) serveLocked(t *tier) {
-	for idle := 0; idle < len(t.classes); {
-		t.turn %= len(t.classes)
-		k := t.classes[t.turn]
-		t.turn++
-		if k.waiting = false; q.stepLocked(k) {
-			idle = 0
-		} else {
-			idle++
-		}
+	serving := q.serving
+	for i := range t.classes {
+		serving = append(serving, (t.turn+i)%len(t.classes))
 	}
+	for len(serving) > 0 {
+		rest := serving[:0]
+		for _, i := range serving {
+			k := t.classes[i]
+			if k.waiting = false; q.stepLocked(k) {
+				rest, t.turn = append(rest, i), i+1
+			}
+		}
+		serving = rest
+	}
+	q.serving = serving
 }
 
 // stepLocked delivers one message to a member of k, and reports whether it could.

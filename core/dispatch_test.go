@@ -261,3 +261,22 @@ func TestAReturnedMessageRewindsOnlyTheSelectorsThatWantIt(t *testing.T) {
 		picky.expect("0''")
 	})
 }
+
+func TestASelectorScansOneSliceUnderTheLockWhateverOthersTake(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		picky := r.connect().subscribe("q", Subscription{Selector: "needle = 'yes'"})
+		r.connect().subscribe("q", Subscription{Selector: "needle IS NULL"})
+		q := r.queue("q")
+		r.must(r.SetPaused(r.Context(), q.address(), true))
+		p.send("q", numbers(0, 5*maxPasses), transient)
+		p.send("q", "needle", transient, with("needle", "yes"))
+		q.mu.Lock()
+		q.paused = false
+		if q.dispatchLocked(); picky.outbox.len() > 0 {
+			t.Error("one dispatch scanned the whole backlog")
+		}
+		q.dispatchAndUnlock()
+		picky.expect("needle")
+	})
+}
