@@ -275,7 +275,7 @@ func (q *queue) browseLocked(a *attachment) {
 		case result == cursors.Yield || passes == maxPasses:
 			q.yieldLocked(k)
 			return
-		case result == cursors.End || a.browseLeft == 0 || e.Seq > a.browseThrough && !q.policy.Load().Prioritized:
+		case result == cursors.End || a.browseLeft == 0 || e.Seq > a.browseThrough && !q.cursor.IsPrioritized():
 			q.endBrowseLocked(a)
 			return
 		case e.Seq > a.browseThrough || e.Due != 0 && e.Due <= q.now:

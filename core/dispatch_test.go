@@ -280,3 +280,14 @@ func TestASelectorScansOneSliceUnderTheLockWhateverOthersTake(t *testing.T) {
 		picky.expect("needle")
 	})
 }
+
+func TestABrowserSeesEveryLaneUntilAChangeOfOrderTakesEffect(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", "a b", ofPriority(1))
+		r.reload(everywhere(func(*policy.Policy) {}))
+		c := r.connect().subscribe("q", Subscription{Browse: true, Prefetch: 1})
+		p.send("q", "later", ofPriority(9))
+		c.expectToConsume("a b")
+	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
+}

@@ -77,7 +77,7 @@ func (q *queue) nextLot(r *cursors.Reader, claim func(*cursors.Entry) bool, thro
 			return lot, result, q.jobDoneLocked(), nil
 		case result != cursors.Found:
 			return lot, result, nil, nil
-		case e.Seq > through && !q.policy.Load().Prioritized:
+		case e.Seq > through && !q.cursor.IsPrioritized():
 			return lot, cursors.End, nil, nil
 		case e.Seq > through:
 			r.Skip()

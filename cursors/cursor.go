@@ -144,6 +144,9 @@ func (c *Cursor) arrangeLanes() {
 	}
 }
 
+// IsPrioritized reports whether higher priorities are read first at present, whatever the Options say.
+func (c *Cursor) IsPrioritized() bool { return len(c.lanes) > 1 }
+
 func (c *Cursor) laneOf(priority uint8) *lane {
 	if len(c.lanes) == 1 {
 		return &c.lanes[0]
