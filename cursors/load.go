@@ -157,7 +157,9 @@ func (c *Cursor) install(l *lane, p *page, after, through storage.Seq, news []En
 	}
 	c.freeBlocks(p)
 	l.replace(p, parts...)
-	c.reconcile(l)
+	if p.inStore { // It looks at every page, which a spilled backlog must not pay for each.
+		c.reconcile(l)
+	}
 	c.mustTrim = true
 }
 
