@@ -68,6 +68,8 @@ type Consumer struct {
 	sent       fifo[item]
 	tombstones int
 	lastTag    Tag
+	// No delivery up to answered is unsettled. Those in a transaction stay in sent, and are not searched again.
+	answered Tag
 	// unsettled counts the items in both that take up the prefetch.
 	unsettled int64
 	credit    int64

@@ -253,3 +253,20 @@ func TestShutdownGivesUpOnAStoreThatIsFailing(t *testing.T) {
 		r.start()
 	})
 }
+
+func TestARollbackReopensWhatCumulativeAcksCovered(t *testing.T) {
+	bubble(t, func(r *rig) {
+		c := r.listen("q")
+		r.connect().send("q", "a b c")
+		got, tx := c.expect("a b c"), c.p.begin()
+		c.settle(Settlement{Tag: got[1].Tag, Through: true, Tx: tx})
+		tx.Rollback()
+		if tag, _ := c.TagOf(got[0].Message.ID()); tag != got[0].Tag {
+			t.Errorf("the first id leads to the tag %d", tag)
+		}
+		c.settle(Settlement{Tag: got[2].Tag, Through: true})
+		if n := r.fateCount("q", acknowledged); n != 3 {
+			t.Errorf("%d were acknowledged", n)
+		}
+	})
+}

@@ -48,7 +48,7 @@ func (c *Consumer) Settle(s Settlement) error {
 func (c *Consumer) settleLocked(ch *change, s Settlement) {
 	from, to := c.indexLocked(s.Tag), c.indexLocked(s.Tag+1)
 	if s.Through {
-		from = 0
+		from = c.indexLocked(c.answered + 1)
 	}
 	sent := c.sent.values()
 	for i := from; i < to; i++ {
@@ -64,6 +64,9 @@ func (c *Consumer) settleLocked(ch *change, s Settlement) {
 			it.state = itemInTransaction
 			s.Tx.settled = append(s.Tx.settled, transactedSettlement{c, it.tag, s.Outcome, s.Forget, s.Cause})
 		}
+	}
+	for i := c.indexLocked(c.answered + 1); i < len(sent) && sent[i].state != itemUnsettled; i++ {
+		c.answered = sent[i].tag
 	}
 	c.lastSettled = ch.time()
 	c.buryLocked()
@@ -128,7 +131,7 @@ func (c *Consumer) undo(s *Session, tag Tag, forget bool) {
 	case c.gaveBack:
 		c.finishLocked(s.pending(), it, lost, "")
 	default:
-		it.state = itemUnsettled
+		it.state, c.answered = itemUnsettled, min(c.answered, tag-1)
 		c.unsettled++
 	}
 	c.buryLocked()
@@ -155,7 +158,7 @@ func (c *Consumer) TagOf(messageID string) (Tag, bool) {
 	var room [64]byte
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	sent := c.sent.values()
+	sent := c.sent.values()[c.indexLocked(c.answered+1):]
 	for i := range sent {
 		var id []byte
 		switch m := message.Message(sent[i].entry.Data); {
