@@ -73,6 +73,9 @@ func (p *Producer) findRoute(to []message.Destination) error {
 	// The generation is read first, so that a reload after these checks leaves the route stale.
 	generation := s.broker.registry.generation.Load()
 	for _, d := range to {
+		if len(to) > 1 && s.broker.rules.Load().answersStatistics(d) {
+			return refuse(ErrInvalid, "%s answers requests for statistics, and cannot be part of a list", d)
+		}
 		if err := s.authorize(auth.Write, d); err != nil {
 			return err
 		}

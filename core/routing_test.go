@@ -256,3 +256,10 @@ func TestAReloadTakesRightsAwayAtOnce(t *testing.T) {
 		r.wantError(c.Err(), ErrDenied)
 	})
 }
+
+func TestAListMakesNoQueueUnderAStatisticsName(t *testing.T) {
+	bubble(t, func(r *rig) {
+		_, err := r.connect().Producer(list("q,ActiveMQ.Statistics.Broker.mine")...)
+		r.wantError(err, ErrInvalid)
+	}, func(s *policy.Settings) { s.Statistics = true })
+}
