@@ -133,7 +133,7 @@ func (p *Producer) check(m message.Message, tx *Tx) (*timetable, error) {
 	}
 	if forced := r.rules.ForcePersistent; forced != nil {
 		m.SetPersistent(*forced)
-	} else if r.policy.PersistentByDefault && !m.PersistenceStated() {
+	} else if r.persistentByDefault && !m.PersistenceStated() {
 		m.SetPersistent(true)
 	}
 	plan, err := timetableOf(m)

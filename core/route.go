@@ -19,6 +19,8 @@ type route struct {
 	// policy is that of the first destination named.
 	policy *policy.Policy
 	stops  []stop
+	// persistentByDefault says that the policy of some destination on the way does.
+	persistentByDefault bool
 	// missing is a temporary destination that does not exist, if one was named.
 	missing message.Destination
 	// statistics says that the route leads nowhere, and that what is sent on it is answered.
@@ -127,6 +129,7 @@ func (p *planner) follow(d message.Destination, path []message.Destination, way 
 		return
 	}
 	rules, onward, keep := p.route.rules, append(slices.Clip(path), d), true
+	p.passBy(d)
 	for _, composite := range rules.Composites {
 		if composite.From.Kind != d.Kind || !policy.Match(composite.From.Name, d.Name) {
 			continue
@@ -146,10 +149,16 @@ func (p *planner) follow(d message.Destination, path []message.Destination, way 
 	for _, virtual := range rules.VirtualTopics {
 		if d.Kind == message.Topic && policy.Match(virtual.Topic, d.Name) {
 			for _, q := range p.broker.consumerQueues(virtual, d.Name) {
+				p.passBy(q.destination)
 				p.visit(q.destination, onward, way, virtual.SelectorAware)
 			}
 		}
 	}
+}
+
+func (p *planner) passBy(d message.Destination) {
+	r := p.route
+	r.persistentByDefault = r.persistentByDefault || r.rules.policyOf(d).PersistentByDefault
 }
 
 func (p *planner) visit(d message.Destination, path []message.Destination, way []*selector.Selector, selective bool) {

@@ -263,3 +263,20 @@ func TestAListMakesNoQueueUnderAStatisticsName(t *testing.T) {
 		r.wantError(err, ErrInvalid)
 	}, func(s *policy.Settings) { s.Statistics = true })
 }
+
+func TestAPersistentDefaultHoldsHoweverItsQueueIsReached(t *testing.T) {
+	const name = "Consumer.a.VirtualTopic.t"
+	unstated := func(b *message.Builder) { b.Reset() }
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("other,"+name, "listed", unstated)
+		p.send("/topic/VirtualTopic.t", "copied", unstated)
+		p.send("/topic/VirtualTopic.t", "declined", transient)
+		r.crash(0)
+		r.listen(name).expect("listed copied")
+	}, func(s *policy.Settings) {
+		p := policy.Default()
+		p.PersistentByDefault = true
+		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list("Consumer.>")[0], Value: p}}
+	})
+}
