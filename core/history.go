@@ -135,7 +135,7 @@ func (ch *change) replay(q *queue, t *topic, m remembered) {
 	note := m.note.Clone()
 	note.Destination = t.destination
 	e := message.Envelope{Message: m.message, Note: note, Destination: t.destination}
-	if q.subscription.wants(&e, nil) {
+	if expires := e.Expires(); (expires == 0 || expires > ch.time()) && q.subscription.wants(&e, nil) {
 		ch.begin(&e, t.destination.Name)
 		ch.place(q, note.Encode())
 	}

@@ -280,3 +280,12 @@ func TestAPersistentDefaultHoldsHoweverItsQueueIsReached(t *testing.T) {
 		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list("Consumer.>")[0], Value: p}}
 	})
 }
+
+func TestAnExpiredRetainedMessageIsNotADeadLetterForEachSubscriber(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("/topic/t", "stale", with(message.Retain, "true"), expiringIn(time.Second))
+		r.pass(time.Minute)
+		r.connect().subscribe("/topic/t", Subscription{Retroactive: true}).expect("")
+		r.listen("ActiveMQ.DLQ").expect("")
+	})
+}
