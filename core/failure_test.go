@@ -232,3 +232,17 @@ func TestExpiryIntoAVMQueueStopsAtTheBrokersLimit(t *testing.T) {
 		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list(dlq)[0], Value: vm}}
 	})
 }
+
+func TestARetryStaysOutOfASubscriptionThatNowHearsSomethingElse(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, spec := r.connectAs(ClientInfo{ClientID: "c"}), Subscription{Durable: true, Name: "s"}
+		c := p.subscribe("/topic/secret", spec)
+		p.send("/topic/secret", "m")
+		c.expect("m")
+		c.answer(Reject, "m")
+		c.leave()
+		c = p.subscribe("/topic/public", spec)
+		r.pass(time.Hour)
+		c.expect("")
+	}, func(s *policy.Settings) { s.Retries.Default = &policy.Retry{Limit: 1, FirstDelay: time.Minute} })
+}

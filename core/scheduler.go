@@ -280,7 +280,7 @@ func (s *scheduler) redeliver(ch *change, m message.Message, note *message.Note)
 	} else {
 		q, note.Destination = b.queueNamed(key.destination), message.Destination{}
 	}
-	if q == nil {
+	if q == nil || q.subscription != nil && !q.subscription.hears(topic) { // It has been deleted, or made anew.
 		b.retired.addStray()
 		return
 	}

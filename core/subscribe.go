@@ -64,6 +64,10 @@ func (sub *subscription) newQueue() *queue {
 
 func (sub *subscription) topicList() string { return listOf(sub.topics).Name }
 
+func (sub *subscription) hears(topic string) bool {
+	return slices.ContainsFunc(sub.topics, func(d message.Destination) bool { return policy.Match(d.Name, topic) })
+}
+
 // wants reports whether the subscription takes e, from a sender that may be nil.
 func (sub *subscription) wants(e *message.Envelope, sender *Session) bool {
 	if sub.noLocal && (e.Message.Producer() == sub.session || sub.durable && sender != nil && sender.info.ClientID == sub.clientID) {
