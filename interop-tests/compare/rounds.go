@@ -114,6 +114,9 @@ func (b *broker) backlog(w workload) ([]report.Figure, error) {
 	}
 	fillPeak := b.peakMiB()
 
+	if b.name == rabbitMQ { // killed soon after making a quorum queue, it has come back with that queue empty
+		time.Sleep(5*time.Second - fill.Elapsed)
+	}
 	b.kill()
 	if err := b.start(); err != nil {
 		return nil, fmt.Errorf("restarting: %w", err)
