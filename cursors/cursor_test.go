@@ -356,3 +356,29 @@ func BenchmarkSpilled(b *testing.B) {
 		f.drain(r)
 	}
 }
+
+func TestAScanDoesNotKeepAPlainReaderWaiting(t *testing.T) {
+	const count = 2000
+	f := newFixture(t, Options{CacheBytes: 1 << 20, HighWaterBytes: 1 << 20, PageSize: 100})
+	f.fill(count, true)
+	f.cursor.Close()
+	f.restart()
+	plain, picky, waits := f.cursor.NewReader(nil), f.cursor.NewReader(startsWith(1)), 0
+	for taken := 0; taken < count; {
+		picky.Peek()
+		_, result := plain.Peek()
+		if result == Found {
+			f.remove(plain.Take())
+			taken++
+		} else {
+			waits++
+		}
+		if result != Found || taken%25 == 0 { // A job takes as long as a quarter of its entries do.
+			_, err := f.runJob()
+			f.must(err)
+		}
+	}
+	if waits > 2 {
+		t.Errorf("it waited for %d jobs", waits)
+	}
+}

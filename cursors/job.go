@@ -59,6 +59,9 @@ func (c *Cursor) nextLoad() *Job {
 			if p := r.nextPage(r.lane); p != nil && p.isAway() {
 				job = c.loadJob(&c.lanes[r.lane], p, r)
 			}
+		} else if r.wantsAhead {
+			r.wantsAhead = false
+			job = c.aheadJob(r)
 		}
 		if job != nil {
 			return job

@@ -23,6 +23,8 @@ type load struct {
 	reader  *Reader
 	filter  Filter
 	rewinds uint32
+	// ahead says that nobody waits for it yet, so that it is left undone if memory is short.
+	ahead, undone bool
 
 	after, through  storage.Seq
 	stored, spilled []Entry
@@ -55,7 +57,29 @@ func (c *Cursor) loadJob(l *lane, p *page, r *Reader) *Job {
 	return job
 }
 
+// aheadJob loads what r will soon need while it still has entries to take, if
+// there is room. So it does not stand idle behind other readers' scans.
+func (c *Cursor) aheadJob(r *Reader) *Job {
+	room := pagesPerLoad * c.pageBytes()
+	if c.waiting+room > c.options.CacheBytes || c.totals.Memory+room > c.options.HighWaterBytes {
+		return nil
+	}
+	l := &c.lanes[r.lane]
+	next := l.pages[l.search(r.after[r.lane]+1):]
+	for _, p := range next[:min(len(next), pagesPerLoad+1)] {
+		if p.isAway() {
+			job := c.loadJob(l, p, r)
+			job.task.(*load).ahead = true
+			return job
+		}
+	}
+	return nil
+}
+
 func (t *load) run(j *Job, frugal bool) error {
+	if t.undone = frugal && t.ahead; t.undone {
+		return nil
+	}
 	if frugal && len(t.blocks) == 0 {
 		t.store.MaxBytes = min(t.store.MaxBytes, frugalLoadBytes)
 	}
@@ -107,7 +131,7 @@ func (t *load) finish(c *Cursor, j *Job) {
 	case c.closed:
 		c.freeBlocks(p)
 		return
-	case j.err != nil:
+	case j.err != nil || t.undone:
 		return
 	case t.filter != nil && r.rewinds == t.rewinds && p.pending == 0 && (!r.browse || p.live == 0):
 		// The filter has seen all that the reader could meet here.
@@ -124,7 +148,7 @@ func (t *load) finish(c *Cursor, j *Job) {
 		sortBySeq(news)
 	}
 	c.install(t.lane, p, t.after, t.through, news)
-	if r != nil {
+	if r != nil && !t.ahead {
 		r.lane, r.page, r.served = t.lane.index, r.nextPage(t.lane.index), true
 	}
 }

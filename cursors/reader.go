@@ -46,6 +46,11 @@ type Reader struct {
 
 	loading bool // it stopped at a page that is away
 	served  bool // that page has been loaded since
+
+	// takingFrom is the first Seq of the page that it last took from. On coming to
+	// another it wants what follows to be loaded ahead.
+	takingFrom storage.Seq
+	wantsAhead bool
 }
 
 // NewReader returns a reader of the pending entries that filter accepts, or of
@@ -134,6 +139,9 @@ func (r *Reader) peekIn(p *page, skips *int) (*Entry, Result) {
 // to Remove it or put it back.
 func (r *Reader) Take() Entry {
 	e := r.cursor.take(r.page, &r.page.entries[r.index])
+	if r.takingFrom != r.page.first {
+		r.takingFrom, r.wantsAhead = r.page.first, r.filter == nil
+	}
 	r.Skip()
 	return e
 }
