@@ -246,3 +246,12 @@ func TestARetryStaysOutOfASubscriptionThatNowHearsSomethingElse(t *testing.T) {
 		c.expect("")
 	}, func(s *policy.Settings) { s.Retries.Default = &policy.Retry{Limit: 1, FirstDelay: time.Minute} })
 }
+
+func TestAPendingLimitEvictsTheLeastUrgentWherePriorityCounts(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, c := r.connect(), r.connect().subscribe("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
+		p.send("/topic/t", "a b c", transient, ofPriority(1))
+		p.send("/topic/t", "urgent", transient, ofPriority(9))
+		c.expectToConsume("a urgent c")
+	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
+}

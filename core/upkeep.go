@@ -166,7 +166,7 @@ func (q *queue) evictLocked() {
 	excess := totals.Count - totals.Taken - max(window-a.inFlight, 0) - most
 	for ; excess > 0 && q.mayDoomLocked(); excess-- {
 		if u.evictor == nil {
-			u.evictor = q.cursor.NewReader(nil)
+			u.evictor = q.cursor.NewEvictor()
 		}
 		if _, result := u.evictor.Peek(); result != cursors.Found {
 			return

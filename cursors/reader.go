@@ -34,6 +34,8 @@ type Reader struct {
 	cursor *Cursor
 	filter Filter
 	browse bool
+	// upward walks the lanes from the lowest priority.
+	upward bool
 
 	// after is, for each lane, the last Seq that the reader has passed.
 	after   [storage.Lanes]storage.Seq
@@ -69,6 +71,13 @@ func (c *Cursor) NewBrowser(filter Filter) *Reader {
 	return r
 }
 
+// NewEvictor returns a reader of all pending entries that begins with the lowest priority.
+func (c *Cursor) NewEvictor() *Reader {
+	r := c.NewReader(nil)
+	r.upward = true
+	return r
+}
+
 // Fork returns a second reader at the same position.
 func (r *Reader) Fork() *Reader {
 	fork := r.cursor.NewReader(r.filter)
@@ -86,7 +95,10 @@ func (r *Reader) Close() {
 func (r *Reader) Peek() (*Entry, Result) {
 	r.loading, r.served = false, false
 	skips := 0
-	for i := len(r.cursor.lanes) - 1; i >= 0; i-- {
+	for i := range r.cursor.lanes {
+		if !r.upward {
+			i = len(r.cursor.lanes) - 1 - i
+		}
 		for p := r.nextPage(i); p != nil; p = r.nextPage(i) {
 			r.lane, r.page = i, p
 			if p.isAway() {
