@@ -111,3 +111,19 @@ func TestDelayedMessagesKeepToTheMemoryLimitWhereThereIsNoDisk(t *testing.T) {
 		r.wantError(producer.Send(build("m", with(message.ScheduledDelay, "1000")), nil), ErrFull)
 	}, brokerMemory(1<<20))
 }
+
+func TestABacklogBehindAStalledConsumerKeepsToItsLimitAndItsOrder(t *testing.T) {
+	const limit, count = 128 << 10, 2000
+	for _, cursor := range []policy.Cursor{policy.StoreCursor, policy.FileCursor} {
+		bubble(t, func(r *rig) {
+			p, c := r.connect(), r.listen("q")
+			for n := 0; n < count; n += 20 {
+				p.send("q", numbers(n, n+20), padded(2000))
+				if used := r.memory.used.Load(); used > 2*limit {
+					t.Fatalf("%s: %d messages take %d bytes", cursor, n+20, used)
+				}
+			}
+			c.expectToConsume(numbers(0, count))
+		}, everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = cursor, limit }))
+	}
+}
