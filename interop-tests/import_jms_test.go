@@ -53,7 +53,12 @@ func TestImportOfWhatJMSWrote(t *testing.T) {
 		ferry := harness.New(t, harness.Options{})
 		wantImported(t, 0, "queue://xa, 2 messages: in the prepared XA transaction", source.Data, "--data", ferry.Data)
 		ferry.Start()
-		checkJMSMessages(t, harness.ConnectAMQP(t, ferry.AMQP, nil))
+		client := harness.ConnectAMQP(t, ferry.AMQP, nil)
+		checkJMSMessages(t, client)
+		if output, status := harness.Run(t, "replay", "ActiveMQ.DLQ", "--yes", "--url", ferry.URL()); status != 0 {
+			t.Fatalf("replay ended with %d: %s", status, output)
+		}
+		client.Expect(client.Receiver("poison", nil), "dead")
 	}
 }
 
