@@ -113,7 +113,7 @@ func (l *link) amqpSource(ctx context.Context, socket net.Conn) (source, error) 
 	if err != nil {
 		return nil, c.abort(err)
 	}
-	s := &amqpSource{amqpConn: c, receiver: receiver, singly: int(l.doubted.Swap(0))}
+	s := &amqpSource{amqpConn: c, receiver: receiver, singly: int(l.doubted.Load())}
 	if s.singly > 0 {
 		s.withheld = o.Window - 1
 	}

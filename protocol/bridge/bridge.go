@@ -48,7 +48,7 @@ type Bridge struct {
 	log     zerolog.Logger
 	guard   guard
 	meter   meter
-	// doubted counts messages that a failed connection left unsettled. So many then
+	// doubted counts messages that a failed connection may have left unsettled. So many then
 	// cross one at a time: otherwise a message that ends every connection would
 	// have those around it repeated with every retry.
 	doubted atomic.Int64

@@ -46,7 +46,6 @@ func (l *link) pull(from source) {
 	settler.Go(func() {
 		for batch := range batches {
 			if err := l.settlePulled(from, batch); err != nil {
-				l.doubted.Add(int64(len(batch.receipts)))
 				l.fail(err)
 			}
 		}
@@ -56,6 +55,8 @@ func (l *link) pull(from source) {
 	p.handOver()
 	close(batches)
 	settler.Wait()
+	// An acceptance is never confirmed, so any of the last window's may have been lost.
+	l.doubted.Store(int64(min(p.taken, l.options.Window)))
 }
 
 func (l *link) settlePulled(from source, batch pulled) error {
@@ -75,6 +76,7 @@ type puller struct {
 	*link
 	batches     chan<- pulled
 	batch       pulled
+	taken       int
 	deadLetters *core.Producer
 }
 
@@ -121,6 +123,7 @@ func (p *puller) take(next arrival) (err error) {
 		p.sayLooped(v)
 		p.batch.looped++
 	}
+	p.taken++
 	p.batch.receipts = append(p.batch.receipts, next.receipt())
 	return nil
 }
