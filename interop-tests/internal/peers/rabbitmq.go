@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 )
@@ -78,9 +80,12 @@ func rabbitMQPrefix(t testing.TB) string {
 func (r *RabbitMQ) Start() {
 	r.t.Helper()
 	r.Process = harness.Spawn(r.t, r.Command())
-	// Recovery after a kill can outlast the patience of WaitLog.
-	r.WaitLog("Running boot step recovery")
-	r.WaitLog("Server startup complete")
+	// On a busy machine a start can outlast the patience of WaitLog.
+	const ready = "Server startup complete"
+	for deadline := time.Now().Add(2 * harness.Patience); time.Now().Before(deadline) && r.Running() && !strings.Contains(r.Log(), ready); {
+		time.Sleep(100 * time.Millisecond)
+	}
+	r.WaitLog(ready)
 }
 
 // Command prepares one run of the broker, for a caller that starts it itself.
