@@ -313,6 +313,29 @@ func TestAFailedSpillLosesNothing(t *testing.T) {
 	}
 }
 
+func TestABlockThatCannotGrowIsNeitherLostNorLeaked(t *testing.T) {
+	for _, closes := range []bool{false, true} {
+		f := newFixture(t, small(File))
+		f.fill(3, false)
+		f.cursor.Shed()
+		f.runJobs()
+		f.must(os.Mkdir(f.scratch.path(1), 0o700)) // A folder stands where the next size of slot should be.
+		f.fill(2, false)
+		f.cursor.Shed()
+		job := f.cursor.NextJob()
+		if closes {
+			f.cursor.Close()
+		}
+		job.Run(false)
+		if err := f.cursor.Finish(job); !errors.Is(err, ErrSpill) {
+			t.Fatalf("the job ended with %v", err)
+		}
+		if n := f.drain(f.cursor.NewReader(nil)); !closes && n != 5 || f.scratch.UsedBytes() != 0 {
+			t.Errorf("closes=%v: drained %d, and %d bytes are still spilled", closes, n, f.scratch.UsedBytes())
+		}
+	}
+}
+
 func TestScratchFilesGoWhenUnusedAndAtTheNextStart(t *testing.T) {
 	f := newFixture(t, small(File))
 	files := func() int {
