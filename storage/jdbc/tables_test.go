@@ -76,6 +76,12 @@ func testDeletedRow(s site) {
 		s.Errorf("got %v", err)
 	}
 	must(s, store.Close())
+	s.exec("DELETE FROM ferry_pending")
+	store = s.open()
+	if used := store.Status().UsedBytes; used != 0 {
+		s.Errorf("%d bytes still count toward the store limit", used)
+	}
+	must(s, store.Close())
 	s.exec("DROP TABLE activemq_msgs")
 	_ = s.requireRefusal("has lost tables: activemq_msgs")
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/storetest"
@@ -153,4 +155,22 @@ func TestPartsOfALargeMessageGoWithItsLastRow(t *testing.T) {
 			t.Errorf("%d parts, want %d", got, step.parts)
 		}
 	}
+}
+
+func TestALongCheckpointThatAdvancesIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := openEmbedded(t, nil)
+		groups := func(yield func([]*storage.Batch, error) bool) {
+			for id := range storage.QueueID(3) {
+				if time.Sleep(defaultLease - time.Second); db.Status().Err != nil {
+					t.Errorf("before group %d: %v", id, db.Status().Err)
+				}
+				yield([]*storage.Batch{{Queues: []storage.Queue{{ID: id + 1}}}}, nil)
+			}
+			if time.Sleep(defaultLease + time.Second); db.Status().Err == nil {
+				t.Error("a checkpoint that hangs was not reported")
+			}
+		}
+		must(t, db.Checkpoint(t.Context(), groups, nil))
+	})
 }

@@ -124,7 +124,11 @@ func (db *DB) start(ctx context.Context, base storage.Options) error {
 		if gap != "" {
 			db.log.Warn().Str("setting", gap).Msg("the database does not sync its commits, so a power loss can take confirmed messages")
 		}
-		return db.ledger.load(ctx, s)
+		err := db.ledger.load(ctx, s)
+		if db.ledger.highest == 0 {
+			db.committed.usedBytes = 0 // rows that were deleted by hand are still in the stored figure
+		}
+		return err
 	})
 }
 

@@ -22,7 +22,7 @@ const (
 )
 
 func (a activity) String() string {
-	return [...]string{"renew the lease in", "write to", "read from"}[a]
+	return [...]string{"reach", "write to", "read from"}[a]
 }
 
 const (
@@ -74,8 +74,8 @@ func (db *DB) attempt(caller context.Context, what activity, do func(context.Con
 	db.mu.Unlock()
 	defer cancel()
 	defer context.AfterFunc(caller, cancel)()
-	reported := make(chan struct{})
-	slow := time.AfterFunc(max(db.Lease, defaultLease), func() {
+	reported, patience := make(chan struct{}), max(db.Lease, defaultLease)
+	slow := time.AfterFunc(patience, func() {
 		defer close(reported)
 		db.report(what, context.DeadlineExceeded)
 	})
@@ -83,7 +83,15 @@ func (db *DB) attempt(caller context.Context, what activity, do func(context.Con
 	if what == reading {
 		p = db.readers
 	}
-	err := p.use(ctx, func(s *session) error { return do(ctx, s) })
+	err := p.use(ctx, func(s *session) error {
+		s.advanced = func() {
+			if slow.Stop() {
+				slow.Reset(patience)
+			}
+		}
+		defer func() { s.advanced = nil }()
+		return do(ctx, s)
+	})
 	if !slow.Stop() {
 		<-reported
 	}

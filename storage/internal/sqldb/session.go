@@ -18,6 +18,8 @@ type session struct {
 	valueBytes int
 	// era is the pool's when the session was made.
 	era int
+	// advanced, unless nil, is called after each write that the server has answered.
+	advanced func()
 }
 
 func (s *session) close() {
@@ -61,6 +63,9 @@ func (s *session) exec(ctx context.Context, query string, args ...any) (int64, e
 	}
 	if err != nil {
 		return 0, err
+	}
+	if s.advanced != nil {
+		s.advanced()
 	}
 	return result.RowsAffected()
 }
