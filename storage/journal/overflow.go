@@ -22,7 +22,7 @@ type overflow struct {
 }
 
 // maxLoad bounds the active layer.
-func (s *engine) maxLoad() int { return maxBehind * max(s.opts.CheckpointEntries, 1<<10) }
+func (s *engine) maxLoad() int { return maxBehind * max(s.opts.CheckpointEntries, 4<<10) }
 
 func (st *state) isOverflowingLocked() bool { return st.applied.compare(st.overflow.end) < 0 }
 
@@ -104,7 +104,7 @@ func (s *engine) refillFrom(g segment, offset int64) (room bool, err error) {
 		s.mu.Lock()
 		s.overflow.growth -= s.previewLocked(sc.ops)
 		s.applyFrameLocked(g.number, h, sc.ops)
-		room, offset = s.active.load < s.maxLoad()/4, h.end()
+		room, offset = s.active.load < s.maxLoad()/2, h.end()
 		s.mu.Unlock()
 	}
 	return room, nil

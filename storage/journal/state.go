@@ -9,7 +9,7 @@ import (
 
 // maxBehind is how many checkpoints' worth of changes may wait in memory for an
 // index that is away. The rest overflow, or else the store reports that it is full.
-const maxBehind = 32
+const maxBehind = 8
 
 // state is what the store holds in memory. engine.mu guards it.
 type state struct {
