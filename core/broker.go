@@ -117,9 +117,7 @@ func Open(o Options) (*Broker, error) {
 	b.spawn(b.runAnnouncer)
 	b.spawn(b.watchStalls)
 	b.spawn(b.watchMemory)
-	if !o.Store.Status().LeaseEnds.IsZero() {
-		b.spawn(b.watchLease)
-	}
+	b.spawn(b.watchFence)
 	return b, nil
 }
 
@@ -150,9 +148,9 @@ func isLeaseOver(status storage.Status) bool {
 	return !status.LeaseEnds.IsZero() && time.Now().After(status.LeaseEnds)
 }
 
-// watchLease notices a takeover even while nothing is being written.
-func (b *Broker) watchLease() {
-	for sleepUntil(nowMillis()+retryMillis, nil, b.stop) {
+// watchFence notices a takeover even while nothing is being written.
+func (b *Broker) watchFence() {
+	for sleepUntil(nowMillis()+time.Second.Milliseconds(), nil, b.stop) {
 		if err := b.store.Status().Err; errors.Is(err, storage.ErrFenced) {
 			b.fail(err)
 			return

@@ -238,6 +238,16 @@ func TestNothingIsDeliveredPastTheLease(t *testing.T) {
 	})
 }
 
+func TestAnIdleBrokerFailsOnceItsStoreIsFenced(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.disk.setStatus(storage.Status{Err: storage.ErrFenced})
+		r.wantError(<-r.Failed(), storage.ErrFenced)
+		_ = r.Broker.Close() // it may or may not hear from the store first
+		r.disk.setStatus(storage.Status{})
+		r.start()
+	})
+}
+
 func TestShutdownGivesUpOnAStoreThatIsFailing(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()

@@ -171,3 +171,15 @@ func TestVerifyChangesNoTable(t *testing.T) {
 	}
 	db.await("SELECT epoch FROM ferry_state", 1)
 }
+
+func TestAnIdleStoreNoticesThatItIsFenced(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "shared.db")
+	s := open(t, t.TempDir(), jdbcjournal.Options{Database: jdbc.Options{DSN: "jdbc:sqlite:" + path}})
+	openTables(t, path).exec("UPDATE ferry_state SET epoch = epoch + 1")
+	for deadline := time.Now().Add(20 * time.Second); !errors.Is(s.Status().Err, storage.ErrFenced); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("Status = %+v", s.Status())
+		}
+	}
+}

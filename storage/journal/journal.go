@@ -182,6 +182,8 @@ func (s *engine) Status() storage.Status {
 	status := storage.Status{Full: s.disk.full.Load(), UsedBytes: s.usedBytes.Load(), Degraded: s.index.Outage()}
 	if err := s.failure.Load(); err != nil {
 		status.Err = *err
+	} else if errors.Is(status.Degraded, storage.ErrFenced) {
+		status.Err = status.Degraded
 	}
 	if err := s.setback.Load(); err != nil && status.Degraded == nil {
 		status.Degraded = *err
