@@ -101,7 +101,7 @@ func (r *route) mayNeedScratch(persistent bool) bool {
 	return r.someQueue(func(q *queue) bool {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		return q.kind == policy.FileCursor || q.kind == policy.StoreCursor && !(persistent && q.stored)
+		return q.kind == policy.FileCursor || q.kind == policy.StoreCursor && (!persistent || !q.stored)
 	})
 }
 

@@ -257,6 +257,6 @@ func (b *Broker) adviseOfMessage(event string, e *message.Envelope, cause string
 		topic: event + "." + familyOf(e.Destination) + e.Destination.Name,
 		body:  object{"ActiveMQMessage": object{"messageId": id, "destination": from, "expiration": e.Expires(), "cause": cause}},
 		// ActiveMQ spells them so.
-		properties: map[string]message.Value{"orignalMessageId": message.StringValue(id), "orignalDestination": message.StringValue(from)}, //nolint:misspell // See above.
+		properties: map[string]message.Value{"orignalMessageId": message.StringValue(id), "orignalDestination": message.StringValue(from)},
 	})
 }

@@ -257,7 +257,7 @@ func TestShutdownGivesUpOnAStoreThatIsFailing(t *testing.T) {
 		r.disk.setStatus(storage.Status{Err: errors.New("the database is down")})
 		r.BeginShutdown()
 		r.wantError(p.Close(), ErrClosed)
-		r.wantError(r.Broker.Close(), ErrClosed)
+		r.wantError(r.Close(), ErrClosed)
 		r.disk.hold(false)
 		r.peers = nil
 		r.start()

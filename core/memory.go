@@ -139,8 +139,9 @@ func (b *Broker) shed() {
 // false, the front-end stops reading until Client.Resume. It is an intake method.
 func (s *Session) Reserve(bytes int) bool {
 	b, m := s.broker, &s.broker.memory
-	if m.reading.Load()+int64(bytes) > m.limit.Load()/2 && m.overdrawn.Load() != s &&
-		!(b.mayOverdraw() && m.overdrawn.CompareAndSwap(nil, s)) {
+	granted := m.reading.Load()+int64(bytes) <= m.limit.Load()/2 || m.overdrawn.Load() == s ||
+		b.mayOverdraw() && m.overdrawn.CompareAndSwap(nil, s)
+	if !granted {
 		b.stalls.enter(&s.readStall, s, obstacle{limit: limitReading, bytes: int64(bytes)}, nil, time.Time{})
 		return false
 	}

@@ -188,7 +188,7 @@ func (r *rig) stopBroker() {
 	r.peers = nil
 	synctest.Wait()
 	r.checkBooks()
-	r.must(r.Broker.Close())
+	r.must(r.Close())
 }
 
 // checkBooks holds a quiet broker to its ledgers and its count of memory.

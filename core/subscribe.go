@@ -260,7 +260,7 @@ func (c *Consumer) subscriptionLocked(topics []message.Destination) (q *queue, r
 		}
 		old.mu.Lock()
 		switch alike := sub.isLike(old.subscription); {
-		case old.consumers > 0 && !(alike && sub.shared):
+		case old.consumers > 0 && (!alike || !sub.shared):
 			old.mu.Unlock()
 			return nil, replaced, refuse(ErrInUse, "the subscription %q already has a consumer", sub.name)
 		case alike:
