@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/ferrymq/ferry/storage"
 )
 
 const (
@@ -58,6 +61,9 @@ func (o obstacle) describe(b *Broker) string {
 	case LimitStore:
 		return "the store is at its limit of " + size(o.bytes)
 	case LimitDisk:
+		if err := b.store.Status().Degraded; errors.Is(err, storage.ErrBehind) {
+			return err.Error()
+		}
 		return "the store's disk is full"
 	case LimitTemp:
 		return "the spilled messages are at the temp limit of " + size(b.Limits().TempBytes)

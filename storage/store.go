@@ -191,6 +191,9 @@ type Status struct {
 	LeaseEnds time.Time
 }
 
+// ErrBehind is Status.Degraded while a store is Full for a reason that passes by itself.
+var ErrBehind = errors.New("the store's checkpoints are far behind its journal")
+
 // The errors that a Batch's Done may get. After either, no batch succeeds.
 var (
 	ErrClosed = errors.New("the store is closed")

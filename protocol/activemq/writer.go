@@ -16,6 +16,7 @@ const (
 	batchesInFlight = 2
 	// storePatience is how long a store may fail before the import gives up on it.
 	storePatience = 30 * time.Second
+	roomPoll      = 50 * time.Millisecond
 )
 
 // writer gathers messages into batches for the target, and lays them out as the broker does.
@@ -108,14 +109,29 @@ func (w *writer) flush(ctx context.Context, last bool) error {
 	if err := w.waitUntil(ctx, batchesInFlight-1); err != nil {
 		return err
 	}
-	if w.store.Status().Full {
-		return errors.New("the store's disk is full")
+	if err := w.waitForRoom(ctx); err != nil {
+		return err
 	}
 	batch.Sync, batch.Done = last, func(err error) { w.done <- err }
 	w.inFlight++
 	w.store.Apply(&batch)
 	if last {
 		return w.waitUntil(ctx, 0)
+	}
+	return nil
+}
+
+// waitForRoom lets a database that is slower than the import catch up.
+func (w *writer) waitForRoom(ctx context.Context) error {
+	for status := w.store.Status(); status.Full; status = w.store.Status() {
+		if !errors.Is(status.Degraded, storage.ErrBehind) {
+			return errors.New("the store's disk is full")
+		}
+		select {
+		case <-time.After(roomPoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	return nil
 }

@@ -190,12 +190,10 @@ func (s *engine) Status() storage.Status {
 	}
 	// Sends overflow while an index is away, but wait for one that is only slow.
 	if s.overfull.Load() && (status.Degraded == nil || !s.kind.HoldsBodies) {
-		status.Full, status.Degraded = true, cmp.Or(status.Degraded, errBehind)
+		status.Full, status.Degraded = true, cmp.Or(status.Degraded, storage.ErrBehind)
 	}
 	return status
 }
-
-var errBehind = errors.New("checkpoints are far behind the journal, so new messages wait until they catch up")
 
 // Close implements storage.Store.
 func (s *engine) Close() error {
