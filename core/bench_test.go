@@ -53,7 +53,6 @@ func routingPatterns() []pattern {
 		for _, lanes := range []int{100, 1000} {
 			sized := p
 			sized.name, sized.lanes, sized.consumers, sized.copies = fmt.Sprint(p.name, "=", lanes), lanes, 1, 1
-			sized.extraAllocations = 2 // each message finds its queue empty, and opens a page
 			all = append(all, sized)
 		}
 	}

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	maxPageEntries = 256
-	maxPageBytes   = 256 << 10
+	maxPageEntries  = 256
+	maxPageBytes    = 256 << 10
+	maxSpareEntries = 8
 )
 
 // pageBytes is the size at which a page is sealed. A few pages fit any limit.
@@ -154,6 +155,9 @@ type lane struct {
 	inStore int64
 	// lastLength sizes the next page, so that a quiet queue's are small.
 	lastLength int
+	// spare is the page with which it last ran empty, if that was a small one. A
+	// queue whose consumer keeps up runs empty after every few messages.
+	spare *page
 }
 
 // search returns the index of the first page with last >= seq, or len(l.pages).
@@ -173,14 +177,21 @@ func (l *lane) openPage(seq storage.Seq, backed bool) *page {
 		}
 		l.lastLength = max(l.lastLength, len(tail.entries))
 	}
-	p := &page{first: seq, backed: backed, entries: make([]Entry, 0, min(l.lastLength, maxPageEntries))}
+	p := l.spare
+	if l.spare = nil; p == nil {
+		p = &page{entries: make([]Entry, 0, min(l.lastLength, maxPageEntries))}
+	}
+	*p = page{first: seq, backed: backed, entries: p.entries[:0]}
 	l.pages = append(l.pages, p)
 	return p
 }
 
 func (l *lane) delete(p *page) {
-	l.lastLength = len(p.entries)
-	l.replace(p)
+	tombstones := p.entries
+	l.lastLength = len(tombstones)
+	if l.replace(p); len(l.pages) == 0 && cap(tombstones) <= maxSpareEntries {
+		l.spare, p.entries = p, tombstones[:0]
+	}
 }
 
 // replace puts parts, which cover no more than p did, in its place.
