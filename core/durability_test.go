@@ -242,7 +242,7 @@ func TestAnIdleBrokerFailsOnceItsStoreIsFenced(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.disk.setStatus(storage.Status{Err: storage.ErrFenced})
 		r.wantError(<-r.Failed(), storage.ErrFenced)
-		_ = r.Broker.Close() // it may or may not hear from the store first
+		_ = r.Close() // it may or may not hear from the store first
 		r.disk.setStatus(storage.Status{})
 		r.start()
 	})
