@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// maxJobs bounds the loads and spills under way, and so the memory that they hold.
-	maxJobs = 16
+	// maxJobs bounds the jobs under way on the store, and on the scratch area, and so the memory that they hold.
+	maxJobs = 8
 	// shutdownPatience is how long a shutdown waits for a store that is failing.
 	shutdownPatience = 10 * time.Second
 )
@@ -68,7 +68,8 @@ type Broker struct {
 	changes  sync.Pool
 	items    fifoPool[item]
 	arrivals fifoPool[gated]
-	jobSlots chan struct{}
+	// Jobs that need only the scratch area have slots of their own, so that they go on through a store outage.
+	storeSlots, scratchSlots chan struct{}
 
 	stopping  atomic.Bool
 	failed    chan error
@@ -85,7 +86,7 @@ type Broker struct {
 func Open(o Options) (*Broker, error) {
 	b := &Broker{
 		name: o.Name, started: time.Now(), store: o.Store, log: o.Log,
-		jobSlots: make(chan struct{}, maxJobs), failed: make(chan error, 1),
+		storeSlots: make(chan struct{}, maxJobs), scratchSlots: make(chan struct{}, maxJobs), failed: make(chan error, 1),
 		abandoned: make(chan struct{}), stop: make(chan struct{}),
 	}
 	b.abandon = sync.OnceFunc(func() { close(b.abandoned) })

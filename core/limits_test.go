@@ -218,3 +218,13 @@ func TestIdleQueuesAndDelayedMessagesCostNoGoroutine(t *testing.T) {
 		}
 	})
 }
+
+func TestLoadsThatWaitForTheStoreHoldUpNoSpill(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for range cap(r.storeSlots) {
+			r.storeSlots <- struct{}{} // As if so many queues were paging from a database that is down.
+		}
+		r.connect().send("q", numbers(0, 200), transient, padded(1000))
+		r.listen("q").expectToConsume(numbers(0, 200))
+	}, smallLimit)
+}

@@ -89,9 +89,13 @@ func (q *queue) jobDoneLocked() <-chan struct{} {
 
 func (q *queue) run(job *cursors.Job) {
 	b, u := q.broker, &q.upkeep
-	b.jobSlots <- struct{}{}
+	slots := b.scratchSlots
+	if job.ReadsStore() {
+		slots = b.storeSlots
+	}
+	slots <- struct{}{}
 	job.Run(b.memory.isPressed())
-	<-b.jobSlots
+	<-slots
 
 	q.mu.Lock()
 	err := q.cursor.Finish(job)

@@ -70,6 +70,12 @@ func (c *Cursor) nextLoad() *Job {
 	return nil
 }
 
+// ReadsStore reports whether the job may have to wait for the store.
+func (j *Job) ReadsStore() bool {
+	t, isLoad := j.task.(*load)
+	return j.settle || isLoad && t.store.MaxCount > 0
+}
+
 // Run does the job's I/O. If frugal, it reads as little as it can.
 func (j *Job) Run(frugal bool) {
 	if j.settle {
