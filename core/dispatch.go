@@ -171,8 +171,11 @@ func (q *queue) peekLocked(k *class, r *cursors.Reader) *cursors.Entry {
 				r.Skip()
 				continue
 			}
+			r.Stay()
 		case !e.Stored || q.isMarkedLocked(e.Seq):
 			return e
+		default:
+			r.Stay()
 		}
 		k.waiting = true
 		return nil

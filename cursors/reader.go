@@ -47,7 +47,7 @@ type Reader struct {
 	index int
 
 	loading bool // it stopped at a page that is away
-	served  bool // that page has been loaded since
+	served  bool // that page has been loaded since, or it stays there
 
 	// takingFrom is the first Seq of the page that it last took from. On coming to
 	// another it wants what follows to be loaded ahead.
@@ -157,6 +157,11 @@ func (r *Reader) Take() Entry {
 	r.Skip()
 	return e
 }
+
+// Stay keeps the entry that Peek has just found in memory until the next Peek,
+// unless the cursor is shed. An owner that cannot take it yet, and looks again
+// after every job, would otherwise have it loaded and dropped without end.
+func (r *Reader) Stay() { r.served = true }
 
 // Skip passes the entry that Peek has just found.
 func (r *Reader) Skip() {
