@@ -10,11 +10,8 @@ import (
 	"github.com/ferrymq/ferry/core/message"
 )
 
-const (
-	maxRepeats = 1000
-	// maxDelayMillis keeps sums of times from overflowing. It is over a century.
-	maxDelayMillis = 1 << 42
-)
+// maxDelayMillis keeps sums of times from overflowing. It is over a century.
+const maxDelayMillis = 1 << 42
 
 // timetable is when a message's sender wants it delivered.
 type timetable struct {
@@ -47,7 +44,7 @@ func timetableOf(m message.Message) (*timetable, error) {
 	}{
 		{message.ScheduledDelay, &t.delay, maxDelayMillis},
 		{message.ScheduledPeriod, &t.period, maxDelayMillis},
-		{message.ScheduledRepeat, &t.repeat, maxRepeats},
+		{message.ScheduledRepeat, &t.repeat, message.MaxRepeats},
 	} {
 		value, given := m.Property(field.name)
 		if !given {

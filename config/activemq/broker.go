@@ -1,10 +1,12 @@
 package activemq
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 
 	"github.com/ferrymq/ferry/config/internal/document"
+	"github.com/ferrymq/ferry/core/message"
 )
 
 const (
@@ -82,7 +84,7 @@ func (r *reader) brokerVerdicts() rules {
 		"rejectDurableConsumers":          r.when(true, r.unsupported("durable subscriptions are accepted; ferry subscriptions lists them")),
 		"populateJMSXUserID":              r.when(true, r.unsupported("ferry does not set JMSXUserID; have producers name themselves in a header")),
 		"offlineDurableSubscriberTimeout": r.unsupported("an offline durable subscription is kept for ever; remove it with ferry delete"),
-		"maxSchedulerRepeatAllowed":       r.unsupported("a scheduled message may repeat any number of times; ferry scheduled lists them"),
+		"maxSchedulerRepeatAllowed":       r.unsupported(fmt.Sprintf("the limit is always %d repeats; use a cron entry for more", message.MaxRepeats)),
 		"maxUncommittedCount":             r.unsupported("a transaction is bounded by size, not count; set limits.transaction"),
 		"networkConnectorURIs":            r.unsupported(nothingForwarded),
 		"jmsBridgeConnectors":             r.unsupported("nothing is forwarded; if the other broker speaks AMQP or STOMP, use bridges in YAML"),

@@ -15,6 +15,9 @@ const (
 	Retain          = "ActiveMQ.Retain"
 )
 
+// MaxRepeats is the most that ScheduledRepeat may ask for, as by default in ActiveMQ.
+const MaxRepeats = 1000
+
 // Builder encodes messages. It copies what it is given, and is meant to be
 // reused: call Reset before each message.
 type Builder struct {

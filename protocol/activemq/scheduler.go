@@ -6,10 +6,9 @@ import (
 	"time"
 
 	"github.com/robfig/cron/v3"
-)
 
-// maxRepeats is the broker's limit for a schedule, and by default ActiveMQ's.
-const maxRepeats = 1000
+	"github.com/ferrymq/ferry/core/message"
+)
 
 // job is a message that the scheduler holds. Its schedule is the job's, which is
 // not always what the message's properties asked for.
@@ -33,11 +32,11 @@ func (j *job) fit() (fitted *job, lost string) {
 			f.cron, lost = "", fmt.Sprintf("all but its next time: the cron entry %q cannot be used", j.cron)
 		}
 	}
-	if f.repeat > maxRepeats {
+	if f.repeat > message.MaxRepeats {
 		f.repeat, f.runs = f.repeat-f.runs, 0
 	}
-	if f.repeat < 0 || f.repeat > maxRepeats { // a negative count never ends
-		f.repeat, f.runs, lost = maxRepeats, 0, fmt.Sprintf("its repeats beyond the next %d", maxRepeats)
+	if f.repeat < 0 || f.repeat > message.MaxRepeats { // a negative count never ends
+		f.repeat, f.runs, lost = message.MaxRepeats, 0, fmt.Sprintf("its repeats beyond the next %d", message.MaxRepeats)
 	}
 	return &f, lost
 }

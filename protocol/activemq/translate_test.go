@@ -108,7 +108,7 @@ func TestSchedulesThatTheBrokerCannotFollow(t *testing.T) {
 		schedule("daily", 3, bytesField(4, "0 0 * * *")), record(commandRescheduleJob, bytesField(2, "daily"), numberField(4, 9), numberField(5, 3)))
 	wantLeft(t, mustImport(t, Options{Dir: dir}, store), "job endless for queue://q: its repeats beyond", "job odd for queue://q: all but its next time")
 	jobs := contentsOf(t, store)["(delayed)"]
-	if repeat, _ := jobs[0].Message.Property(message.ScheduledRepeat); repeat.Int() != maxRepeats || jobs[2].Note.Runs != 0 {
+	if repeat, _ := jobs[0].Message.Property(message.ScheduledRepeat); repeat.Int() != message.MaxRepeats || jobs[2].Note.Runs != 0 {
 		t.Errorf("got %v repeats, and the note %+v", repeat, jobs[2].Note)
 	}
 	if id := jobs[2].Message.Field(message.ForeignID); id != "" {
