@@ -236,6 +236,10 @@ func TestDataSources(t *testing.T) {
 		`class="a.HikariDataSource"><constructor-arg><bean class="a.HikariConfig"><property name="dataSourceClassName" value="org.postgresql.DS"/>
 			<property name="dataSourceProperties"><props><prop key="serverName">h</prop><prop key="user">u</prop></props></property>
 			</bean></constructor-arg>`: "jdbc:postgresql://h:5432/ u",
+		`class="org.mariadb.jdbc.MariaDbDataSource"><property name="serverName" value="h"/><property name="useSsl" value="true"/>
+			<property name="serverSslCert" value="/ca.pem"/><property name="idleTimeout" value="1"/>`: "jdbc:mariadb://h:3306/?useSsl=true&serverSslCert=%2Fca.pem ",
+		`class="a.ComboPooledDataSource"><property name="jdbcUrl" value="jdbc:postgresql://h/db"/>
+			<property name="properties"><props><prop key="sslmode">verify-full</prop><prop key="user">u</prop></props></property>`: "jdbc:postgresql://h/db?sslmode=verify-full u",
 		`class="org.apache.derby.jdbc.EmbeddedDataSource"><property name="databaseName" value="derbydb"/>`: " ",
 	} {
 		s := valid(t, loadXML(t, withBeans(adapter(`<jdbcPersistenceAdapter dataSource="#ds"/>`), `<bean id="ds" `+bean+`</bean>`))).Store

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/ferrymq/ferry/config/internal/document"
@@ -41,6 +42,10 @@ func (r *reader) dataSource(p property) {
 	set(r.Keys, "store.dsn", dsn, dsn != "" && !db.faulty, db.at)
 }
 
+// urlOption matches, in any driver's spelling, a property that protects the
+// connection or says where the tables are. Such a one goes into the URL.
+var urlOption = regexp.MustCompile(`(?i)^(use|require|server|enabled)?(ssl|tls)|certificate|channelBinding|currentSchema`)
+
 // readDataSource reads a pool with a JDBC URL, a driver's own class, or one wrapped around the other.
 func (r *reader) readDataSource(e *element, db *database) {
 	db.driver += strings.ToLower(e.attribute("class"))
@@ -53,6 +58,7 @@ func (r *reader) readDataSource(e *element, db *database) {
 			}
 		}
 	}
+	nested := r.holds(kinds{"*": func(inner *element) { r.readDataSource(inner, db) }})
 	table := rules{
 		"url URL Url jdbcUrl jdbcURL": into(&db.url),
 		"serverName serverNames host": into(&db.host),
@@ -64,21 +70,24 @@ func (r *reader) readDataSource(e *element, db *database) {
 		"driverClassName driverClass dataSourceClassName": func(p property) {
 			db.driver += strings.ToLower(r.fillQuietly(strings.Join(p.texts, "")))
 		},
-		"constructor-arg dataSource targetDataSource dataSourceProperties": r.holds(kinds{
-			"*": func(inner *element) { r.readDataSource(inner, db) },
-		}),
-		// What protects the connection, or says where the tables are, goes into the URL.
-		`ssl sslMode sslmode sslRootCert sslrootcert sslCert sslcert sslKey sslkey useSSL requireSSL
-			verifyServerCertificate currentSchema`: func(p property) {
-			text, ok := r.text(p)
-			db.options, db.faulty = append(db.options, p.name+"="+url.QueryEscape(text)), db.faulty || !ok
-		},
-		"connectionProperties": func(p property) {
+		"constructor-arg dataSource targetDataSource dataSourceProperties": nested,
+		"connectionProperties driverProperties properties": func(p property) {
+			if len(p.beans) > 0 {
+				nested(p)
+				return
+			}
 			text, ok := r.text(p)
 			db.options, db.faulty = append(db.options, strings.Fields(strings.ReplaceAll(text, ";", " "))...), db.faulty || !ok
 		},
 		"poolPreparedStatements": r.notNeeded("ferry keeps its statements prepared"),
-		"*":                      r.notNeeded("it tunes Java's connection pool"),
+		"*": func(p property) {
+			if !urlOption.MatchString(p.name) {
+				r.notNeeded("it tunes Java's connection pool")(p)
+				return
+			}
+			text, ok := r.text(p)
+			db.options, db.faulty = append(db.options, p.name+"="+url.QueryEscape(text)), db.faulty || !ok
+		},
 	}
 	if e.name == "props" {
 		for _, prop := range e.children {
