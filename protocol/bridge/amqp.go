@@ -146,6 +146,7 @@ func (s *amqpSource) trail() string {
 
 func (s *amqpSource) translate(properties map[string]string) (message.Message, error) {
 	m := s.current
+	dropSchedule(m)
 	for name, value := range properties {
 		setProperty(m, name, value)
 	}
@@ -163,6 +164,12 @@ func setProperty(m *amqp.Message, name, value string) {
 		m.ApplicationProperties = map[string]any{}
 	}
 	m.ApplicationProperties[name] = value
+}
+
+// dropSchedule keeps the target from delaying or repeating what the source has delivered.
+func dropSchedule(m *amqp.Message) {
+	delete(m.Annotations, "x-opt-delivery-delay")
+	maps.DeleteFunc(m.ApplicationProperties, func(name string, _ any) bool { return strings.HasPrefix(name, message.ScheduledPrefix) })
 }
 
 func (s *amqpSource) accept(ctx context.Context, receipts []any) error {
@@ -211,10 +218,7 @@ func (t *amqpTarget) send(ctx context.Context, e *message.Envelope, trail string
 	if m.Data == nil && m.Value == nil && m.Sequence == nil { // go-amqp drops a null value, and §3.2 requires a body
 		m.Data = [][]byte{{}}
 	}
-	if e.Note != nil && e.Note.JobID != "" { // its delay has been served
-		delete(m.Annotations, "x-opt-delivery-delay")
-		maps.DeleteFunc(m.ApplicationProperties, func(name string, _ any) bool { return strings.HasPrefix(name, message.ScheduledPrefix) })
-	}
+	dropSchedule(&m)
 	setProperty(&m, trailProperty, trail)
 	receipt, err := t.sender.SendWithReceipt(ctx, &m, nil)
 	if err != nil {

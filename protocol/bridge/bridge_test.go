@@ -9,10 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/go-amqp"
+
 	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/protocol/internal/amqpmsg"
 	"github.com/ferrymq/ferry/protocol/transport"
 )
 
@@ -38,6 +41,30 @@ func TestMessagesCrossInOrderAndLeaveTheSource(t *testing.T) {
 		b.Close()
 		to.wantHeld("q", bodies...)
 		from.wantHeld("q")
+	})
+}
+
+func TestAServedDelayDoesNotStartAgain(t *testing.T) {
+	eachKind(t, func(t *testing.T, k kind) {
+		from, to := newNode(t, "from"), newNode(t, "to")
+		for _, delayed := range []*amqp.Message{
+			{Value: "delayed", Annotations: amqp.Annotations{"x-opt-delivery-delay": 200}},
+			{Value: "repeated", ApplicationProperties: map[string]any{message.ScheduledDelay: 200, message.ScheduledRepeat: 1}},
+		} {
+			encoded, err := delayed.MarshalBinary()
+			must(t, err)
+			m, _, err := new(amqpmsg.Decoder).Decode(encoded)
+			must(t, err)
+			from.send("q", m)
+		}
+		k.start(from, to, "q")
+		c := to.subscribe("q")
+		for range 3 {
+			m := c.next().Message
+			if _, repeats := m.Property(message.ScheduledRepeat); repeats || m.Field(message.DeliverAt) != "" {
+				t.Errorf("the message %q was scheduled again", m.Body())
+			}
+		}
 	})
 }
 

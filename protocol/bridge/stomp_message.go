@@ -31,7 +31,7 @@ func isFrameHeader(name string) bool {
 		"persistent", "priority", "expires", "timestamp", "reply-to":
 		return true
 	}
-	return false
+	return strings.HasPrefix(name, message.ScheduledPrefix) // the source has delivered it, so its schedule is spent
 }
 
 // destinationPrefixes is how STOMP spells each message.Kind to a client that does not own it.
@@ -138,11 +138,8 @@ func headersOf(e *message.Envelope, trail string, isJSON bool) []stompwire.Heade
 	for name, value := range e.Added() {
 		add(name, value.String())
 	}
-	wasScheduled := e.Note != nil && e.Note.JobID != ""
 	for name, value := range m.Properties() {
-		if !wasScheduled || !strings.HasPrefix(name, message.ScheduledPrefix) {
-			add(name, value.String())
-		}
+		add(name, value.String())
 	}
 	add(firstIDProperty, m.ID())
 	return headers
