@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,10 +73,13 @@ func (i *importer) run(cmd *cobra.Command, source string) error {
 	return p.flush()
 }
 
+// databaseURL also matches a mistyped URL with a password, which an error about a folder would quote.
+var databaseURL = regexp.MustCompile(`^jdbc:|://|^[^/\\]{2,}:.*@`)
+
 // importFrom opens the source first, so that a refusal leaves no empty store behind.
 func (i *importer) importFrom(cmd *cobra.Command, name string) (report *activemq.Report, err error) {
 	switch {
-	case strings.Contains(name, "://") || strings.HasPrefix(name, "jdbc:"):
+	case databaseURL.MatchString(name):
 		if i.options.DB, err = jdbc.Connect(jdbc.Options{DSN: name}); err != nil {
 			return nil, err
 		}
@@ -105,7 +108,11 @@ func (i *importer) importFrom(cmd *cobra.Command, name string) (report *activemq
 func (i *importer) openTarget(cmd *cobra.Command) (storage.Store, error) {
 	log := warningsOf(cmd)
 	if !i.dryRun {
-		store, err := openStore(cmd.Context(), i.cfg, log)
+		var store storage.Store
+		err := checkDataFolder(i.cfg, log)
+		if err == nil {
+			store, err = openStore(cmd.Context(), i.cfg, log)
+		}
 		if _, occupied := errors.AsType[*storage.ActiveMQDataError](err); occupied {
 			err = fmt.Errorf("%w: give ferry a folder of its own with --data or store.directory", err)
 		}

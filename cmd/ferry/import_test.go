@@ -81,9 +81,12 @@ func TestImportRefusals(t *testing.T) {
 	source, data := activeMQData(t), t.TempDir()
 	wantImport(t, []string{source, "--store", "memory"}, 1, "would forget")
 	wantImport(t, []string{source, "--data", source, "--store", "kahadb"}, 1, "a folder of its own")
+	wantImport(t, []string{source, "--data", source}, 1, "a folder of its own")
 	wantImport(t, []string{data, "--data", data}, 1, "holds no KahaDB store")
 	wantImport(t, []string{source, "--data", data, "--table-prefix", "x"}, 1, "is for a database")
-	if output := wantImport(t, []string{"oracle://user:hunter2@127.0.0.1/db", "--data", data}, 1); strings.Contains(output, "hunter2") {
-		t.Errorf("the password is in %q", output)
+	for _, url := range []string{"oracle://user:hunter2@127.0.0.1/db", "postgres:/user:hunter2@127.0.0.1/db", "user:hunter2@tcp(127.0.0.1)/db"} {
+		if output := wantImport(t, []string{url, "--data", data}, 1); strings.Contains(output, "hunter2") {
+			t.Errorf("the password is in %q", output)
+		}
 	}
 }
