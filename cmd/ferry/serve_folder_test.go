@@ -1,11 +1,15 @@
 package main
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/config"
 	"github.com/ferrymq/ferry/storage/jdbc"
 )
 
@@ -22,5 +26,49 @@ func TestTheSuggestedImportGoesToTheDatabaseThatWasAskedFor(t *testing.T) {
 	got := explainStore(cfg, &jdbc.ActiveMQTablesError{Table: "activemq_msgs"}).Error()
 	if want := "--store jdbc --dsn postgres://app@127.0.0.1:5432/mq`"; !strings.Contains(got, want) || strings.Contains(got, "secret") {
 		t.Errorf("got %q, want it to have %q and no password", got, want)
+	}
+}
+
+func TestTheSuggestedImportOfTablesHasTheirPrefixAndTheScheduler(t *testing.T) {
+	data := activeMQData(t)
+	cfg := config.Load(config.Sources{Environment: []string{
+		"FERRY_STORE=jdbc", "FERRY_DSN=postgres://app@127.0.0.1/mq", "FERRY_STORE_TABLE_PREFIX=ferry_", "FERRY_DATA=" + data,
+	}})
+	got := explainStore(cfg, &jdbc.ActiveMQTablesError{Table: "ferry_activemq_msgs"}).Error()
+	for _, want := range []string{"PREFIX=ferry_ferry_ ", " --table-prefix ferry_ ", " --scheduler " + shellWord(filepath.Join(data, "peer", "scheduler"))} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got %q, want it to have %q", got, want)
+		}
+	}
+}
+
+func TestTheSuggestedImportBringsEverything(t *testing.T) {
+	for name, arrange := range map[string]func(data string) error{
+		"KahaDB": func(string) error { return nil },
+		"beside a backup": func(data string) error {
+			return os.CopyFS(filepath.Join(data, "backup"), os.DirFS(filepath.Join(data, "kahadb")))
+		},
+		"mKahaDB": func(data string) error {
+			multi := filepath.Join(data, "mKahaDB")
+			return errors.Join(os.MkdirAll(filepath.Join(multi, "txStore"), 0o700),
+				os.CopyFS(filepath.Join(multi, "a"), os.DirFS(filepath.Join(data, "kahadb"))),
+				os.Rename(filepath.Join(data, "kahadb"), filepath.Join(multi, "b")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			data := activeMQData(t)
+			if err := arrange(data); err != nil {
+				t.Fatal(err)
+			}
+			var refusal strings.Builder
+			run(t.Context(), []string{"serve", "--data", data, "--stomp", "off", "--amqp", "off", "--http", "off"}, strings.NewReader(""), &refusal, &refusal)
+			_, rest, found := strings.Cut(refusal.String(), "`ferry import ")
+			if !found {
+				t.Fatalf("serve suggests no import: %s", &refusal)
+			}
+			command, _, _ := strings.Cut(rest, "`")
+			read := map[bool]string{false: `kahadb\n`, true: `mKahaDB.a\nRead .*mKahaDB.b\n`}[name == "mKahaDB"]
+			wantImport(t, strings.Fields(command), 0, read, `queue://later \(scheduled\) +3`, "Imported 25 messages")
+		})
 	}
 }

@@ -33,7 +33,7 @@ func (f folders) journals() []string {
 func (f folders) locked() []string {
 	dirs := slices.Clone(f.journals())
 	if len(f.stores) > 0 && isInMultiStore(f.stores[0]) {
-		dirs = append(dirs, filepath.Join(f.stores[0], ".."))
+		dirs = append(dirs, WholeStore(f.stores[0]))
 	}
 	return dirs
 }
@@ -41,11 +41,34 @@ func (f folders) locked() []string {
 // likelyScheduler looks beside a store that was named alone. What it finds may
 // be another broker's, so it is only ever suggested.
 func (f folders) likelyScheduler() string {
-	var beside search
-	if len(f.stores) > 0 && beside.walk(filepath.Join(f.stores[0], ".."), searchDepth-2) == nil && len(beside.schedulers) == 1 {
-		return beside.schedulers[0]
+	var found string
+	if len(f.stores) > 0 {
+		found = FindScheduler(filepath.Join(WholeStore(f.stores[0]), ".."), "")
 	}
-	return "<data>/<broker>/scheduler"
+	return cmp.Or(found, "<data>/<broker>/scheduler")
+}
+
+// WholeStore returns the mKahaDB folder of which a journal is one part, or else the journal's own.
+func WholeStore(journal string) string {
+	if parent := filepath.Join(journal, ".."); isFolder(filepath.Join(parent, "txStore")) {
+		return parent
+	}
+	return journal
+}
+
+// FindScheduler returns the scheduler's store in a data folder: the named broker's,
+// or else the only one. It returns "" if there is neither.
+func FindScheduler(dataDir, brokerName string) string {
+	var s search
+	_ = s.walk(dataDir, searchDepth-2) // what cannot be read cannot be imported
+	own := filepath.Join(dataDir, brokerName, "scheduler")
+	switch {
+	case slices.Contains(s.schedulers, own):
+		return own
+	case len(s.schedulers) == 1:
+		return s.schedulers[0]
+	}
+	return ""
 }
 
 // findFolders searches dir, which is "" for a database.
@@ -143,7 +166,7 @@ func isFolder(path string) bool {
 }
 
 func isInMultiStore(dir string) bool {
-	return filepath.Base(dir) != "txStore" && isFolder(filepath.Join(dir, "..", "txStore"))
+	return filepath.Base(dir) != "txStore" && WholeStore(dir) != dir
 }
 
 // isJournal tells ActiveMQ's files from ferry's, which may have the same names.

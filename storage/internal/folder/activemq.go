@@ -35,16 +35,22 @@ func FindActiveMQ(dir string, below bool) string {
 			}
 		}
 	}
-	// The scheduler's journal stands beside the main store, which is the one to name.
-	for _, path := range found {
-		if filepath.Base(path) != "scheduler" {
-			return path
-		}
+	if len(found) == 0 {
+		return ""
 	}
-	if len(found) > 0 {
-		return found[0]
+	return slices.MinFunc(found, func(a, b string) int { return rank(a) - rank(b) })
+}
+
+// rank puts the main store before a copy of it, and that before the scheduler's journal.
+func rank(dir string) int {
+	switch {
+	case filepath.Base(dir) == "scheduler":
+		return 2
+	case hasUsualName(dir) || hasUsualName(filepath.Dir(dir)):
+		return 0
+	default:
+		return 1
 	}
-	return ""
 }
 
 func hasUsualName(dir string) bool {
