@@ -185,6 +185,9 @@ func restamp(s *policy.Stamping, timestamp, expires, now int64) (int64, int64) {
 	}
 }
 
+// Withdraw says that the message which got ErrFull will not be sent again.
+func (p *Producer) Withdraw() { p.endStall() }
+
 // Close forgets the producer. What it has sent is not affected.
 func (p *Producer) Close() {
 	p.endStall()

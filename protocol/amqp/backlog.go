@@ -71,7 +71,7 @@ func (in *incoming) retry() {
 		a := in.parked.front()
 		if in.closed && (!a.settled || in.coordinator) {
 			a.txn.doom(errAbandoned)
-			in.session.conn.relayed.Remove(relayKey(a.to)) // or the core would go on showing it as blocked
+			in.withdraw(a)
 		} else if !in.submit(a) {
 			return
 		}
@@ -79,6 +79,15 @@ func (in *incoming) retry() {
 		if in.parked.pop(); in.closed && in.parked.len() == 0 {
 			in.closeProducer()
 		}
+	}
+}
+
+// withdraw gives up on an arrival, for which the core may be holding its producer back.
+func (in *incoming) withdraw(a *arrival) {
+	if in.producer != nil {
+		in.producer.Withdraw()
+	} else {
+		in.session.conn.relayed.Remove(relayKey(a.to))
 	}
 }
 

@@ -208,7 +208,7 @@ func (in *incoming) submit(a *arrival) bool {
 	if err != nil && errors.Is(err, core.ErrFull) {
 		return false
 	}
-	if a.txn != nil && !a.txn.discharged { // §4.4.1
+	if a.txn != nil { // §4.4.1
 		state.TxnID, wait = a.txn.id, forNothing
 	}
 	if err != nil {
@@ -222,7 +222,8 @@ func (in *incoming) submit(a *arrival) bool {
 func (in *incoming) send(a *arrival) error {
 	var tx *core.Tx
 	if a.txn != nil {
-		if a.txn.discharged { // it was rolled back while the message was parked
+		if a.txn.discharged { // it was rolled back while the message was parked or unfinished
+			in.withdraw(a)
 			return nil
 		}
 		tx = a.txn.tx

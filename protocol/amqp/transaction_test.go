@@ -109,3 +109,23 @@ func TestWhatTheCoordinatorDoesNotOfferIsNamed(t *testing.T) {
 		p.want("detach 2 closed amqp:transaction:unknown-id: *")
 	})
 }
+
+func TestRollbackOfAParkedSendFreesItsLink(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		r.put("q", bulky("a")...)
+		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
+		p.declare(0, "1")
+		p.sendIn("1", 1, padded("large", 70_000))
+		for p.credit(1) > 0 {
+			p.sendIn("1", 1, text("behind"))
+		}
+		p.discharge(0, "1", true)
+		if heard := p.heard(); len(heard) != 2 || !matches(heard[1], "accepted 1 * txn 1") {
+			r.t.Errorf("got %q, want no outcome outside the transaction for its sends", heard)
+		}
+		equal(r.t, "consumed", r.consume("q"), "a")
+		if p.credit(1) == 0 {
+			r.t.Error("the credit did not come back")
+		}
+	})
+}
