@@ -144,8 +144,13 @@ func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
 		in.unfinished, a.id = true, t.DeliveryID.Value
 		a.settleSecond = in.settleSecond && t.ReceiverSettleMode.Or(wire.SettleSecond) == wire.SettleSecond // §2.7.5
 	}
-	if t.State.TxnID != "" {
-		a.txn, a.refusal = in.session.conn.transaction(t.State.TxnID)
+	if t.State.TxnID != "" && a.txn == nil {
+		var unknown *wire.Error
+		if a.txn, unknown = in.session.conn.transaction(t.State.TxnID); unknown == nil {
+			a.txn.unfinished++
+		} else if a.refusal == nil {
+			a.refusal = unknown
+		}
 	}
 	if size := int64(len(in.partial) + payloadBytes); size > in.sizeLimit && !t.Aborted {
 		atLeast := ""
@@ -168,6 +173,9 @@ func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
 func (in *incoming) dropPartial() {
 	if len(in.partial) > 0 {
 		in.session.conn.releasePartial(len(in.partial))
+	}
+	if in.first.txn != nil {
+		in.first.txn.unfinished--
 	}
 	in.unfinished, in.first, in.partial = false, arrival{}, nil
 }

@@ -192,3 +192,14 @@ func TestCreditIsToppedUpAndCountsWrap(t *testing.T) {
 		p.want()
 	})
 }
+
+func TestLaterFrameDoesNotUndoARefusal(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
+		p.declare(0, "1")
+		state := wire.State{TxnID: "1"}
+		first := wire.Transfer{Handle: 1, DeliveryID: wire.Some[uint32](1), MessageFormat: wire.Some[uint32](7), More: true, State: state}
+		p.write(p.frame(p.frame(nil, first, nil), wire.Transfer{Handle: 1, State: state}, text("m")))
+		p.want("rejected 1 txn 1 amqp:not-implemented: *")
+	})
+}

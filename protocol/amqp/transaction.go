@@ -13,8 +13,8 @@ type transaction struct {
 	tx          *core.Tx
 	coordinator *incoming
 	discharged  bool
-	// parked counts its sends that wait for room.
-	parked int
+	// These count its sends that wait for room, and those whose last frame has not come.
+	parked, unfinished int
 	// doomed, unless nil, is the failure that forbids a commit.
 	doomed *wire.Error
 	// held are the deliveries that it gave an outcome which the client had not settled.
@@ -75,6 +75,9 @@ func (in *incoming) discharge(request *wire.Control) error {
 	txn, unknown := c.transaction(request.TxnID)
 	if unknown != nil {
 		return unknown
+	}
+	if txn.unfinished > 0 { // §4.4.1
+		txn.doom(wire.Errorf(wire.IllegalState, "one of its deliveries is unfinished"))
 	}
 	var err error
 	switch {

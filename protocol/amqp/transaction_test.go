@@ -129,3 +129,17 @@ func TestRollbackOfAParkedSendFreesItsLink(t *testing.T) {
 		}
 	})
 }
+
+func TestCommitAcrossAnUnfinishedDeliveryRollsBack(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
+		p.declare(0, "1")
+		whole := durable("split")
+		p.sendAs(wire.Transfer{Handle: 1, More: true, State: wire.State{TxnID: "1"}}, whole[:4])
+		p.discharge(0, "1", false)
+		p.want("rejected 2 amqp:transaction:rollback: *unfinished*")
+		p.write(p.frame(nil, wire.Transfer{Handle: 1}, whole[4:]))
+		p.want("accepted 1 txn 1")
+		r.wantHeld("q")
+	})
+}
