@@ -63,7 +63,7 @@ func (c *conn) retryParked() {
 	}
 }
 
-var errAbandoned = &wire.Error{Condition: wire.DetachForced, Description: "a link ended before the broker had taken all its messages"}
+var errAbandoned = &wire.Error{Condition: wire.DetachForced, Description: "a link ended before the broker had taken all its messages and outcomes"}
 
 // retry goes on after the link has closed, for the messages that its client has settled and forgotten.
 func (in *incoming) retry() {

@@ -39,6 +39,13 @@ func (s *session) onDisposition(f *wire.Frame) error {
 	return nil
 }
 
+// forgetDeliveries drops a link that has stopped from the unsettled table.
+func (s *session) forgetDeliveries(o *outgoing) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.unsettled.dropLink(o)
+}
+
 // retire updates the unsettled table, and appends the deliveries to which d gives their outcome.
 func (s *session) retire(into []unsettled, d *wire.Disposition) []unsettled {
 	s.conn.mu.Lock()
@@ -63,6 +70,10 @@ func (s *session) retire(into []unsettled, d *wire.Disposition) []unsettled {
 }
 
 func (s *session) applyOutcome(u unsettled, d *wire.Disposition, txn *transaction) {
+	if u.link.closed { // the message has gone back already
+		txn.doom(errAbandoned)
+		return
+	}
 	state := d.State
 	if !isOutcome(&state) { // §3.5.3
 		state = u.link.defaultOutcome

@@ -94,6 +94,9 @@ func (s *session) onDetach(f *wire.Frame) error {
 	delete(s.links, l.handle)
 	s.lastLink = nil
 	s.conn.links--
+	if l.out != nil { // not sooner, since outcomes may cross the broker's detach
+		defer s.forgetDeliveries(l.out)
+	}
 	if l.closed {
 		return nil
 	}

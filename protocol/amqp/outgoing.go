@@ -67,7 +67,6 @@ func (o *outgoing) stop() {
 	c.mu.Lock()
 	o.stopped = true
 	delete(c.consumers, o.consumer)
-	s.unsettled.dropLink(o)
 	if o.scheduled {
 		remove(&s.turns, o)
 	}

@@ -56,6 +56,7 @@ func (s *session) handle(f *wire.Frame) error {
 	case f.Code == wire.CodeEnd:
 		return s.onEnd(f)
 	case s.discarding:
+		s.discard(f)
 		return nil
 	case f.Code == wire.CodeTransfer:
 		return s.onTransfer(f)
@@ -67,6 +68,18 @@ func (s *session) handle(f *wire.Frame) error {
 		return s.onAttach(f)
 	default:
 		return s.onDetach(f)
+	}
+}
+
+// discard drops a frame that has crossed the broker's end (§2.5.4). Its transaction, if any, is then incomplete.
+func (s *session) discard(f *wire.Frame) {
+	var t wire.Transfer
+	var d wire.Disposition
+	switch {
+	case f.Code == wire.CodeTransfer && t.Decode(f) == nil:
+		s.conn.transactions[t.State.TxnID].doom(errAbandoned)
+	case f.Code == wire.CodeDisposition && d.Decode(f) == nil:
+		s.conn.transactions[d.State.TxnID].doom(errAbandoned)
 	}
 }
 

@@ -143,3 +143,38 @@ func TestCommitAcrossAnUnfinishedDeliveryRollsBack(t *testing.T) {
 		r.wantHeld("q")
 	})
 }
+
+func TestWorkThatCrossesTheBrokersDetachOrEndForbidsTheCommit(t *testing.T) {
+	breakLink := func(p *peer) {
+		p.write(p.frame(nil, wire.Transfer{Handle: 1}, nil))
+		p.want("detach 1 closed amqp:not-allowed: *")
+	}
+	breakSession := func(p *peer) {
+		p.say(&wire.Detach{Handle: 9})
+		p.want("end amqp:session:unattached-handle: *")
+	}
+	accept := func(p *peer) { p.settle(0, 0, acceptedIn("1")) }
+	send := func(p *peer) { p.sendIn("1", 2, text("late")) }
+	for _, steps := range [][2]func(*peer){{breakLink, accept}, {breakSession, accept}, {breakSession, send}} {
+		scenario(t, nil, func(r *rig) {
+			r.put("in", text("m"))
+			p := r.connect().attach(receiverFrom(1, "in"), senderTo(2, "out")).grant(1, 1)
+			p.want("transfer 1 #0 m")
+			// The coordinator has a session of its own, which outlives the other.
+			control := func(id uint32, request wire.Control) {
+				payload := request.Append(nil)
+				transfer := wire.Transfer{DeliveryID: wire.Some(id)}
+				p.write(append(transfer.Append(nil, 1, len(payload)), payload...))
+			}
+			p.write(coordinatorOn(0).Append(new(wire.Begin).Append(nil, 1), 1))
+			control(0, wire.Control{})
+			p.sendIn("1", 2, text("result"))
+			p.heard()
+			steps[0](p)
+			steps[1](p)
+			control(1, wire.Control{Discharge: true, TxnID: "1"})
+			p.want("rejected 1 amqp:transaction:rollback: *")
+			r.wantHeld("out")
+		})
+	}
+}
