@@ -126,3 +126,14 @@ func TestRetroactiveSubscriber(t *testing.T) {
 		r.wantHeld("topic://t?consumer.retroactive=true", "new")
 	})
 }
+
+func TestFiltersAsAddressOptions(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		r.put("q", with(wire.Properties{Subject: "a"}, "first"), with(wire.Properties{Subject: "b"}, "second"))
+		r.wantHeld("q?consumer.selector=JMSType%3D'b'", "second")
+
+		p := r.connect().attach(receiverFrom(0, "topic://t?consumer.noLocal=true"), senderTo(1, "topic://t")).grant(0, 9)
+		p.send(1, text("own"))
+		p.want("accepted 0")
+	})
+}

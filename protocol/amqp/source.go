@@ -123,6 +123,13 @@ func applyOptions(sub *core.Subscription, options url.Values) (err error) {
 		switch name {
 		case "consumer.exclusive":
 			sub.Exclusive, err = strconv.ParseBool(values[0])
+		case "consumer.noLocal":
+			sub.NoLocal, err = strconv.ParseBool(values[0])
+		case "consumer.selector":
+			if sub.Selector != "" {
+				return wire.Errorf(wire.InvalidField, "the source has a selector both as a filter and in its address")
+			}
+			sub.Selector = strings.TrimSpace(values[0])
 		case "consumer.retroactive":
 			sub.Retroactive, err = strconv.ParseBool(values[0])
 		case "consumer.dispatchAsync":
