@@ -31,6 +31,8 @@ type parking struct {
 	message message.Message
 	// boundaries counts the parked BEGINs, COMMITs and ABORTs of each transaction.
 	boundaries map[string]int
+	// commits counts the parked COMMITs alone.
+	commits map[string]int
 }
 
 func (p *parking) empty() bool { return len(p.frames) == 0 }
@@ -90,12 +92,18 @@ func (p *parking) count(frame *stompwire.Frame, change int) {
 
 	if c := frame.Command; c == stompwire.Begin || c == stompwire.Commit || c == stompwire.Abort {
 		if p.boundaries == nil {
-			p.boundaries = make(map[string]int)
+			p.boundaries, p.commits = make(map[string]int), make(map[string]int)
 		}
-		name := frame.Get("transaction")
-		if p.boundaries[name] += change; p.boundaries[name] == 0 {
-			delete(p.boundaries, name)
+		tally(p.boundaries, frame.Get("transaction"), change)
+		if c == stompwire.Commit {
+			tally(p.commits, frame.Get("transaction"), change)
 		}
+	}
+}
+
+func tally(counts map[string]int, name string, change int) {
+	if counts[name] += change; counts[name] == 0 {
+		delete(counts, name)
 	}
 }
 
@@ -118,6 +126,12 @@ func (c *conn) admit(frame *stompwire.Frame) error {
 func (c *conn) retryParked() error {
 	for !c.parked.empty() {
 		frame := c.parked.frames[0]
+		if c.isAbandoned(frame) {
+			c.parked.message = nil
+			c.confirm(frame)
+			c.parked.pop()
+			continue
+		}
 		err := c.handle(frame)
 		if errors.Is(err, core.ErrFull) {
 			c.parked.charge(-len(frame.Body))
@@ -141,8 +155,11 @@ func (c *conn) finishParked(cause error) error {
 		if err := c.retryParked(); err != nil {
 			return err
 		}
+		if c.abandonTransactions() {
+			continue
+		}
 		// What the client holds goes back now, unless a COMMIT may yet settle it.
-		if len(c.transactions) == 0 && len(c.parked.boundaries) == 0 {
+		if len(c.parked.commits) == 0 {
 			for _, sub := range c.subscriptions.byNumber {
 				c.closeConsumer(sub)
 			}

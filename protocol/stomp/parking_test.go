@@ -164,3 +164,21 @@ func TestUnreadReceiptsAreBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestBlockedClientThatLeavesMidTransactionIsRolledBackAtOnce(t *testing.T) {
+	inBubble(t, roomForOne(nil), func(_ *testing.T, r *rig) {
+		r.send("destination:q", big(0))
+		c := r.connect("client-id:worker")
+		c.call("SUBSCRIBE|id:s|destination:q|ack:client", "")
+		held := c.wantMessages(big(0))[0]
+		c.call("BEGIN|transaction:t", "")
+		c.call("ACK|transaction:t|id:"+held.Get("ack"), "")
+		c.write("SEND|destination:q|transaction:t", big(1))
+		c.write("SEND|destination:other", "outside")
+		r.must(c.Close())
+		synctest.Wait()
+		r.connect("client-id:worker")
+		r.subscriber("destination:q").wantMessages(big(0))
+		r.subscriber("destination:other").wantMessages("outside")
+	})
+}

@@ -13,6 +13,8 @@ type transaction struct {
 	// failed says that one of its frames was refused on a connection that stayed
 	// open. The COMMIT may already be on its way, and must not apply the rest.
 	failed bool
+	// abandoned says that it was rolled back because the client left without committing it.
+	abandoned bool
 }
 
 func (c *conn) begin(frame *stompwire.Frame) error {
@@ -53,6 +55,26 @@ func (c *conn) endTransaction(frame *stompwire.Frame) error {
 		return fmt.Errorf("transaction %.100q was rolled back, because one of its frames was refused", name)
 	}
 	return nil
+}
+
+// abandonTransactions follows the end of input. It rolls back the transactions
+// that no parked COMMIT names, and reports whether there were any.
+func (c *conn) abandonTransactions() (some bool) {
+	for name, tx := range c.transactions {
+		if !tx.abandoned && c.parked.commits[name] == 0 {
+			tx.Rollback()
+			tx.abandoned, some = true, true
+		}
+	}
+	return some
+}
+
+// isAbandoned reports whether a frame is work for an abandoned transaction.
+func (c *conn) isAbandoned(frame *stompwire.Frame) bool {
+	name, given := frame.Lookup("transaction")
+	tx := c.transactions[name]
+	isWork := frame.Command == stompwire.Send || frame.Command == stompwire.Ack || frame.Command == stompwire.Nack
+	return isWork && given && tx != nil && tx.abandoned
 }
 
 // transactionOf returns the transaction that a frame is part of, or nil.
