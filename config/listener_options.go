@@ -24,6 +24,7 @@ type ListenerOptions struct {
 	DefaultHeartBeat HeartBeat      `key:"defaultHeartBeat" for:"stomp" doc:"The heart-beat header of STOMP clients that send none, such as 10000,0."`
 	TextContentTypes bool           `key:"textContentTypes" for:"stomp" doc:"Take a STOMP body with a text/* or JSON content type as text, even with a content-length."`
 	IdleTimeout      *time.Duration `key:"idleTimeout" millis:"true" for:"amqp" unset:"30s" doc:"How long an AMQP client may be silent. 0 is for ever."`
+	AMQPFrameSize    Size           `key:"maxAmqpFrameSize" for:"amqp" unset:"128 KiB" doc:"The largest AMQP frame; a larger message takes several. Kept between 512 bytes and 1 MiB."`
 	Auto             Names          `key:"protocols" for:"stomp amqp" unset:"stomp, amqp" doc:"The protocols that an auto or WebSocket listener serves. Usually written auto.protocols."`
 	AllowedOrigins   Names          `key:"allowedOrigins" for:"ws" doc:"The hosts of web pages that may connect, such as *.example.com."`
 	NeedClientAuth   bool           `key:"needClientAuth" for:"tls" doc:"Refuse clients without a valid certificate."`
@@ -57,7 +58,7 @@ func isTuning(name string) bool {
 		maxinactivityduration maxinactivitydurationinitaldelay tightencodingenabled cacheenabled cachesize
 		tcpnodelayenabled stacktraceenabled sizeprefixdisabled minmumwireformatversion maxframesizeenabled
 		receivebuffersize sendbuffersize connectiontimeout protocoldetectiontimeout maxconnectionthreadpoolsize
-		maxamqpframesize producercredit prefetch trafficclass diffserv typeofservice verifyhostname`), fold(name))
+		producercredit prefetch trafficclass diffserv typeofservice verifyhostname`), fold(name))
 }
 
 func (b *builder) listenerOptions(l *Listener, query string, secure bool) {

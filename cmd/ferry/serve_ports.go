@@ -161,6 +161,7 @@ func listenerOptions(l config.Listener, log zerolog.Logger) transport.Options {
 			MaxFrameBytes: int64(o.MaxFrameSize), ConnectTimeout: o.ConnectTimeout, HeartBeatGrace: o.HeartBeatGrace,
 			DefaultHeartBeat: transport.HeartBeat{Send: o.DefaultHeartBeat[0], Receive: o.DefaultHeartBeat[1]},
 			AsyncSend:        o.AsyncSend, LinkStealing: o.LinkStealing, TextContentTypes: o.TextContentTypes,
+			AMQPFrameBytes: int64(o.AMQPFrameSize),
 		},
 	}
 	if o.IdleTimeout != nil {

@@ -241,3 +241,13 @@ func TestShutdownSaysSo(t *testing.T) {
 		p.want("close amqp:connection:forced: the broker is shutting down", "hang-up")
 	})
 }
+
+func TestListenerChoosesTheFrameSize(t *testing.T) {
+	for _, c := range []struct{ frame, message, want int64 }{
+		{0, 0, 128 << 10}, {4096, 0, 4096}, {512 << 10, 0, 512 << 10}, {100 << 20, 0, 1 << 20}, {1, 0, 512}, {4096, 2000, 2000},
+	} {
+		scenario(t, func(s *setup) { s.listener.AMQPFrameBytes, s.listener.MaxFrameBytes = c.frame, c.message }, func(r *rig) {
+			equal(r.t, "max-frame-size", int64(r.connect().opened.MaxFrameSize.Value), c.want)
+		})
+	}
+}

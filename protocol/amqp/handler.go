@@ -13,6 +13,7 @@
 package amqp
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -22,10 +23,13 @@ import (
 
 // Limits of one connection.
 const (
-	maxFrameBytes = 128 << 10
-	maxSessions   = 4096
-	maxLinks      = 65_536
-	maxNameBytes  = 1024 // of a container-id or a link name
+	// The frame that is being read counts against no memory limit, so a listener may not choose more than maxFrameBytes.
+	defaultFrameBytes = 128 << 10
+	maxFrameBytes     = 1 << 20
+
+	maxSessions  = 4096
+	maxLinks     = 65_536
+	maxNameBytes = 1024 // of a container-id or a link name
 
 	// sessionWindow is announced in both directions. Link credit does the limiting.
 	sessionWindow = math.MaxInt32
@@ -47,10 +51,9 @@ type handler struct{ broker *core.Broker }
 func NewHandler(broker *core.Broker) transport.Handler { return handler{broker} }
 
 func (h handler) Serve(socket *transport.Conn) {
-	c := &conn{broker: h.broker, socket: socket, frameLimit: maxFrameBytes}
-	if limit := socket.Settings().MaxFrameBytes; limit > 0 {
-		c.frameLimit = uint32(min(max(limit, minFrameBytes), maxFrameBytes))
-	}
+	settings := socket.Settings()
+	limit := min(cmp.Or(settings.AMQPFrameBytes, defaultFrameBytes), cmp.Or(settings.MaxFrameBytes, maxFrameBytes), maxFrameBytes)
+	c := &conn{broker: h.broker, socket: socket, frameLimit: uint32(max(limit, minFrameBytes))}
 	socket.SetSource(c)
 	c.end(c.serve())
 }

@@ -51,6 +51,8 @@ type Options struct {
 type Settings struct {
 	// MaxFrameBytes, if above 0, bounds a frame more tightly than the broker bounds a message.
 	MaxFrameBytes int64
+	// AMQPFrameBytes, if above 0, is the largest AMQP frame. A larger message takes several.
+	AMQPFrameBytes int64
 	// ConnectTimeout is how long a connection has to log in, handshakes included.
 	ConnectTimeout time.Duration
 	// HeartBeatGrace is how many of its promised intervals a STOMP client may be silent for.
