@@ -21,6 +21,8 @@ type change struct {
 	ordered bool
 	// atomic keeps the arrivals from consumers until the departures are on disk too.
 	atomic bool
+	// spares leaves a message that reaches nobody where it was, so it is not counted as dropped.
+	spares bool
 	// charged is memory that the change gives back once the queues have its messages.
 	charged int64
 	// landed, unless nil, is called once the batch is done and its messages are visible.

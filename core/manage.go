@@ -39,7 +39,7 @@ type errand struct {
 	fate fate
 	// accepts, unless nil, may leave a message. It is called under the queue's lock.
 	accepts func(*cursors.Entry, *Progress) bool
-	// carry, unless nil, adds a message's arrivals to a change.
+	// carry, unless nil, adds a message's arrivals to a change. If it adds none, the message stays.
 	carry func(*change, *cursors.Entry)
 }
 
@@ -77,27 +77,34 @@ func (q *queue) runErrand(ctx context.Context, s Selection, task errand) (Progre
 		return false
 	}
 	err := q.scan(ctx, scan{claim: claim}, func(lot []cursors.Entry) (bool, error) {
-		targets, err := q.carryAway(ctx, lot, task)
+		more := !s.isMet(&p) // Once it is met claim passes messages by, so the scan must end.
+		targets, err := q.carryAway(ctx, lot, task, &p)
 		s.report(&p)
-		if err == nil && !s.isMet(&p) && p.Scanned < p.Total {
+		if err == nil && more && p.Scanned < p.Total {
 			err = b.awaitRoom(ctx, q, targets)
 		}
-		return !s.isMet(&p), err
+		return more, err
 	})
 	return p, err
 }
 
 // carryAway commits the departure of a lot, and returns the queues that it went to.
-func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand) (targets []*queue, err error) {
+func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand, p *Progress) (targets []*queue, err error) {
 	if len(lot) == 0 {
 		return nil, nil
 	}
 	ch := q.broker.newChange()
-	ch.atomic = true
+	ch.atomic, ch.spares = true, true
 	for i := range lot {
-		if ch.remove(q, lot[i], task.fate); task.carry != nil {
-			task.carry(ch, &lot[i])
+		fate := task.fate
+		if task.carry != nil {
+			if task.carry(ch, &lot[i]); !ch.isPlaced() {
+				fate = returned
+				p.Affected--
+				p.Skipped++
+			}
 		}
+		ch.remove(q, lot[i], fate)
 	}
 	for i := range ch.arrivals {
 		targets = append(targets, ch.arrivals[i].queue)

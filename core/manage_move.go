@@ -19,8 +19,8 @@ const (
 )
 
 // Move sends waiting messages of a queue or subscription to a queue or a topic,
-// as a producer would. A dead letter stays one, so that it can still be
-// replayed, unless it is moved to its origin.
+// as a producer would, but leaves one that would reach nobody. A dead letter
+// stays one, so that it can still be replayed, unless it is moved to its origin.
 func (b *Broker) Move(ctx context.Context, from, to Address, s Selection) (Progress, error) {
 	q, err := b.findQueue(from)
 	if err != nil {

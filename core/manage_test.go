@@ -181,6 +181,41 @@ func TestAMoveThatWouldLoseMessagesIsRefused(t *testing.T) {
 	})
 }
 
+func TestAMoveLeavesWhatWouldReachNobody(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", "a b")
+		p.send("q", "c", with("region", "eu"))
+		p.send("q", "d")
+		c := r.connect().subscribe("/topic/t", Subscription{Selector: "region = 'eu'"})
+		r.wantProgress(Progress{Affected: 1, Skipped: 3})(r.Move(r.Context(), "queue://q", "topic://t", Selection{}))
+		c.expect("c")
+		if dropped := r.Stats().Totals.Dropped; len(dropped) > 0 {
+			r.Errorf("counted as dropped: %v", dropped)
+		}
+		r.wantHeld("q", "a b d")
+		r.crash(0)
+		r.wantHeld("q", "a b d")
+	})
+}
+
+func TestAMoveLosesNothingWhenItsLastSubscriberLeaves(t *testing.T) {
+	bubble(t, func(r *rig) {
+		const n = 3 * scanEntries
+		r.connect().send("q", numbers(0, n))
+		c := r.listen("/topic/t")
+		var first int64
+		p, err := r.Move(r.Context(), "queue://q", "topic://t", Selection{Report: func(p Progress) {
+			if first == 0 && p.Affected > 0 {
+				first = p.Affected
+				c.leave()
+			}
+		}})
+		r.wantProgress(Progress{Affected: first, Skipped: n - first})(p, err)
+		r.wantHeld("q", numbers(int(first), n))
+	})
+}
+
 func TestReplayRevivesEachDeadLetterWhereItDied(t *testing.T) {
 	bubble(t, func(r *rig) {
 		const dlq, parked = "queue://ActiveMQ.DLQ", "queue://parked"

@@ -224,6 +224,9 @@ func (ch *change) send(r *route, m message.Message, note *message.Note, sender *
 		ch.hold(int64(len(ch.arrivals)-ch.current.first-1) * cursors.Overhead) // The caller has counted one place.
 		return
 	}
+	if ch.spares {
+		return
+	}
 	if i := slices.IndexFunc(r.stops, func(s stop) bool { return s.topic != nil }); i >= 0 {
 		r.stops[i].topic.unheard.Add(1)
 		r.stops[i].topic.lastUnheard.Store(ch.time())

@@ -272,7 +272,7 @@ type Progress struct {
 	Scanned int64 `json:"scanned"`
 	// Affected counts those that it removed or moved or, in a dry run, would have.
 	Affected int64 `json:"affected"`
-	// Skipped counts those that a replay left, since their origin is unknown or gone.
+	// Skipped counts those left for want of a place to go: an origin for a replay, a subscriber for a move.
 	Skipped int64 `json:"skipped"`
 	// InFlight counts the messages that consumers held, which are never touched.
 	InFlight int64 `json:"inFlight"`

@@ -518,7 +518,7 @@ components:
         total: {type: integer, description: The messages that there were to look at.}
         scanned: {type: integer}
         affected: {type: integer, description: "Those removed or moved or, in a dry run, that would be."}
-        skipped: {type: integer, description: "Those that a replay left, since their origin is unknown or gone."}
+        skipped: {type: integer, description: "Those left for want of a place to go: an origin for a replay, a subscriber for a move."}
         inFlight: {type: integer, description: "Those that consumers held, which are never touched."}
         targets: {type: object, additionalProperties: {type: integer}, description: "A replay's messages by where they went, for the first hundred places."}
         dryRun: {type: boolean}

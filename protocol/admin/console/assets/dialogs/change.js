@@ -110,7 +110,8 @@ class ChangeDialog {
     const done = `${count(this.#outcome?.affected ?? 0, 'message')} ${verbs[this.#job.verb].done}`;
     this.#phase = 'editing';
     if (!failure || signal.aborted) {
-      toast(failure ? `Stopped, with at least ${done}.` : `${done}.`);
+      const left = this.#outcome?.skipped ? ` ${number(this.#outcome.skipped)} had nowhere to go, and stayed.` : '';
+      toast(failure ? `Stopped, with at least ${done}.` : `${done}.${left}`);
       this.#dialog.close();
     } else {
       this.#dialog.error = this.#outcome ? `${failure.message}, with at least ${done}` : failure.message;
