@@ -189,6 +189,12 @@ func TestBadRequestsAreRefusedInJSONAndChangeNothing(t *testing.T) {
 		{"POST destinations/orders/messages", `{"priority": 10}`, 400, "priority"},
 		{"POST destinations/orders/messages", `{"body": "!", "bodyEncoding": "base64"}`, 400, "base64"},
 		{"DELETE destinations/orders?force=perhaps", "", 400, "force"},
+		{"POST destinations/orders/purge?dry-run=true", "", 400, "dry-run"},
+		{"POST scheduled/cancel?dest=orders", "", 400, "dest"},
+		{"POST scheduled/cancel?destination=", "", 400, "empty"},
+		{"POST destinations/orders/pause", `{"dryRun": true}`, 400, "dryRun"},
+		{"DELETE destinations/orders?dryRun=true", "", 400, "dryRun"},
+		{"DELETE destinations/orders", `{"dryRun": true}`, 400, "dryRun"},
 		{"DELETE connections/99", "", 404, "99"},
 		{"POST reload", "", 422, "no configuration"},
 	} {

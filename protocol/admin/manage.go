@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -39,6 +40,32 @@ func (c *call) conclude(action string, err error, fields ...any) error {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
 	return err
+}
+
+// taking refuses a change whose query has anything but the named parameters. To
+// ignore a "dryRun", or a value that a script left empty, would destroy more than was meant.
+func taking(handle func(*call) error, parameters ...string) func(*call) error {
+	return func(c *call) error {
+		for name := range c.query {
+			if !slices.Contains(parameters, name) {
+				return failure(http.StatusBadRequest, "this change takes no %q in its query; %s/openapi.yaml says what it takes", clip(name), apiPrefix)
+			}
+			if c.query.Get(name) == "" {
+				return failure(http.StatusBadRequest, "%s is empty", name)
+			}
+		}
+		return handle(c)
+	}
+}
+
+// bodiless refuses, for the same reason, JSON that a change has no use for.
+func bodiless(handle func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if err := c.readBody(new(struct{}), maxChangeBytes); err != nil {
+			return err
+		}
+		return handle(c)
+	}
 }
 
 func (s *Server) reload(c *call) error {
@@ -135,11 +162,6 @@ func (c *call) change(action string, from core.Address, run operation, to *core.
 func (c *call) readChange(to *core.Address) (request Change, selection core.Selection, err error) {
 	if err := c.readBody(&request, maxChangeBytes); err != nil {
 		return request, selection, err
-	}
-	for _, name := range []string{"selector", "limit", "dryRun", "to"} {
-		if c.query.Has(name) { // ignoring it would take more messages than were meant
-			return request, selection, failure(http.StatusBadRequest, "%s belongs in the request's JSON, not in its query", name)
-		}
 	}
 	switch {
 	case request.Limit < 0:
