@@ -19,8 +19,8 @@ func newStoreCopyCommand() *cobra.Command {
 		Long: `Copy the store that --config, --data, --store and --dsn choose into the empty one
 that the --to flags choose. The source is only read. Without --to-config or
 --to-data, the new store goes in the same data folder.`,
-		Example: `  ferry store copy --data /var/lib/ferry --to-store kahadb
-  ferry store copy --data /var/lib/ferry --to-store jdbc --to-dsn postgres://ferry@db/ferry`,
+		Example: `  ferry store copy --data /var/lib/ferry/data --to-store kahadb
+  ferry store copy --data /var/lib/ferry/data --to-store jdbc --to-dsn postgres://ferry@db/ferry`,
 		Args: cobra.NoArgs,
 	}
 	source, target := addStoreFlags(cmd), &configFlags{storeOnly: true, flagsOnly: true}
