@@ -13,6 +13,8 @@ import (
 	"github.com/Azure/go-amqp"
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/core"
+	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/protocol/admin"
 )
 
@@ -24,6 +26,15 @@ func addAMQPFlags(cmd *cobra.Command) *apiClient {
 		"(default $FERRY_AMQP_URL, $FERRY_URL, or "+defaultAMQPURL+")")
 	cmd.ValidArgsFunction = c.completeDestinations(1)
 	return c
+}
+
+// queueOrTopic refuses a subscription's address, which over AMQP would make a queue of that name.
+func queueOrTopic(argument string) (message.Destination, error) {
+	d, ok := core.ParseAddress(argument).Destination()
+	if !ok {
+		return d, fmt.Errorf("%s is a subscription, and this command takes a queue or a topic", inert(argument))
+	}
+	return d, nil
 }
 
 // amqpURL returns the address to dial, asking the API if it is given that.
@@ -78,6 +89,9 @@ func (c *apiClient) dialAMQP(ctx context.Context) (*amqp.Conn, *amqp.Session, er
 	defer cancel()
 	address := u.Scheme + "://" + u.Host
 	conn, err := amqp.Dial(ctx, address, options)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("it gave no AMQP answer in %s; if that is the HTTP port, write http://%s", dialTimeout, u.Host)
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot connect to the broker at %s (--url chooses another): %w", address, inPlainWords(err))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/ferrymq/ferry/config"
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/transfer"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -22,7 +23,7 @@ func newBackupCommand() *cobra.Command {
 		Short: "Save what a running broker has stored",
 		Long: `Save the queues, durable subscriptions and persistent messages of a running broker,
 as they stand at one moment. FILE is replaced only by a backup that is whole.`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 	}
 	api := addAPIFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -36,9 +37,17 @@ as they stand at one moment. FILE is replaced only by a backup that is whole.`,
 }
 
 func saveBackup(cmd *cobra.Command, api *apiClient, name string) (summary transfer.Summary, err error) {
-	file, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".*.part")
+	if name == "-" {
+		return summary, errors.New("a backup goes to a file, not to standard output")
+	}
+	// The rename would put the backup in the place of a device or a link.
+	if present, err := os.Lstat(name); err == nil && !present.Mode().IsRegular() {
+		return summary, fmt.Errorf("%s is not a regular file, so a backup cannot replace it", name)
+	}
+	folder := filepath.Dir(name)
+	file, err := os.CreateTemp(folder, filepath.Base(name)+".*.part")
 	if err != nil {
-		return summary, err
+		return summary, fmt.Errorf("cannot write in the folder %s: %w", folder, err)
 	}
 	defer func() {
 		if err = errors.Join(err, file.Close()); err == nil {
@@ -46,7 +55,9 @@ func saveBackup(cmd *cobra.Command, api *apiClient, name string) (summary transf
 		}
 		if err != nil {
 			_ = os.Remove(file.Name()) // The error that matters is the first.
+			return
 		}
+		err = vfs.OS{}.SyncDir(folder)
 	}()
 	body, err := api.open(cmd.Context(), http.MethodGet, "/backup", nil)
 	if err != nil {
@@ -66,7 +77,7 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Fill an empty store from a backup",
 		Long:  "Fill an empty store of any kind from a backup. The backup is checked whole before anything is written.",
-		Args:  cobra.ExactArgs(1),
+		Args:  takes(1, 1),
 	}
 	flags := addStoreFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

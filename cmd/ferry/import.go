@@ -28,9 +28,9 @@ ActiveMQ Classic into the store of a stopped ferry.
 SOURCE is ActiveMQ's data folder, its KahaDB folder alone, or its database as a
 postgres://, mysql:// or JDBC URL. It is only read. No message is imported twice,
 so an import can be repeated or resumed at any time.`,
-		Example: `  ferry import /var/lib/activemq/data --data /var/lib/ferry --dry-run
+		Example: `  ferry import /var/lib/activemq/data --data /var/lib/ferry/data --dry-run
   ferry import postgres://activemq@db/activemq --scheduler /var/lib/activemq/data/localhost/scheduler`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 	}
 	flags := addStoreFlags(cmd)
 	cmd.Flags().StringVar(&i.options.SchedulerDir, "scheduler", "", "the `DIR` of ActiveMQ's delayed messages, if it is not inside SOURCE")

@@ -27,7 +27,7 @@ type listing[T any] struct {
 func (l listing[T]) run(cmd *cobra.Command, query func(argument string) url.Values) *apiClient {
 	api := addAPIFlags(cmd)
 	limit := cmd.Flags().Uint("limit", 0, "show at most this many (default all)")
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = takes(0, 1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		items, more, err := allItems[T](cmd.Context(), api, l.path, query(strings.Join(args, "")), *limit)
 		if err != nil {
@@ -152,7 +152,7 @@ func newCloseConnectionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "close ID",
 		Short:             "Disconnect a client, and take back the messages that it holds",
-		Args:              cobra.ExactArgs(1),
+		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	api := addAPIFlags(cmd)

@@ -14,7 +14,7 @@ import (
 
 // operatorCommands are those that work on a running broker.
 func operatorCommands() []*cobra.Command {
-	commands := []*cobra.Command{
+	return []*cobra.Command{
 		newStatusCommand(), newExplainCommand(), newReloadCommand(), newTopCommand(),
 		newLsCommand(), newSubscriptionsCommand(), newConnectionsCommand(),
 		newPeekCommand(), newScheduledCommand(),
@@ -22,16 +22,16 @@ func operatorCommands() []*cobra.Command {
 		newPauseCommand(), newResumeCommand(), newDeleteCommand(),
 		newSendCommand(), newReceiveCommand(),
 	}
-	for _, cmd := range commands {
-		check := cmd.Args
-		cmd.Args = func(cmd *cobra.Command, args []string) error {
-			if check(cmd, args) != nil {
-				return fmt.Errorf("wrong number of arguments; the usage is: %s", cmd.UseLine())
-			}
-			return nil
+}
+
+// takes admits from least to most arguments, and otherwise shows the usage.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("wrong number of arguments; the usage is: %s", cmd.UseLine())
 		}
+		return nil
 	}
-	return commands
 }
 
 const destinationHelp = `DEST is /queue/x, queue://x or just x; /topic/x or topic://x; or a subscription's

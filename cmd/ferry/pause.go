@@ -24,7 +24,7 @@ func newResumeCommand() *cobra.Command {
 
 func runsSwitch(cmd *cobra.Command, paused bool, report string) *cobra.Command {
 	api := addAPIFlags(cmd)
-	cmd.Args, cmd.ValidArgsFunction = cobra.ExactArgs(1), api.completeDestinations(1)
+	cmd.Args, cmd.ValidArgsFunction = takes(1, 1), api.completeDestinations(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		address := core.ParseAddress(args[0])
 		if err := api.call(cmd.Context(), http.MethodPost, destinationPath(address)+"/"+cmd.Name(), nil); err != nil {
@@ -40,7 +40,7 @@ func newDeleteCommand() *cobra.Command {
 		Use:   "delete DEST",
 		Short: "Delete a destination or a durable subscription, with its messages",
 		Long:  "Delete a queue, a durable subscription, or a topic with the subscriptions to it alone.\n\n" + destinationHelp,
-		Args:  cobra.ExactArgs(1),
+		Args:  takes(1, 1),
 	}
 	api, care := addAPIFlags(cmd), addCautionFlags(cmd)
 	force := cmd.Flags().Bool("force", false, "delete it even if it has consumers, and end them")
@@ -67,7 +67,12 @@ func newDeleteCommand() *cobra.Command {
 			action = "Deleted"
 		}
 		result := map[string]any{"address": d.Address, "affected": d.Depth, "dryRun": care.dryRun}
-		return api.show(cmd, result, func(p *printer) { p.linef("%s %s.", action, what) })
+		return api.show(cmd, result, func(p *printer) {
+			p.linef("%s %s.", action, what)
+			if d.Scheduled > 0 {
+				p.linef("That leaves %s for it, which `ferry scheduled cancel DEST` removes.", quantity(d.Scheduled, "scheduled message"))
+			}
+		})
 	}
 	return cmd
 }

@@ -105,7 +105,7 @@ func newPeekCommand() *cobra.Command {
 		Short:   "Show messages without consuming them",
 		Long:    "Show the messages of a queue or subscription, at any depth. None is consumed or counted as delivered.\n\n" + destinationHelp,
 		Example: `  ferry peek orders --selector "region = 'eu'" --limit 5`,
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1),
 	}
 	listing := addMessageListingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -118,7 +118,7 @@ func newScheduledCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scheduled [DEST]",
 		Short: "Show, or cancel, messages that wait on a delay or a retry",
-		Args:  cobra.MaximumNArgs(1),
+		Args:  takes(0, 1),
 	}
 	listing := addMessageListingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -27,6 +27,19 @@ func addCautionFlags(cmd *cobra.Command) *caution {
 	return c
 }
 
+// checkNarrowing keeps a script's unset variable from widening a command to every message.
+func checkNarrowing(cmd *cobra.Command, selector string, limited bool) error {
+	if cmd.Flags().Changed("selector") && strings.TrimSpace(selector) == "" {
+		return errors.New("--selector is empty: leave it out to take all messages")
+	}
+	for _, name := range []string{"limit", "count"} {
+		if cmd.Flags().Changed(name) && !limited {
+			return fmt.Errorf("--%s must be at least 1: leave it out to take all messages", name)
+		}
+	}
+	return nil
+}
+
 // messageChange is a purge, a move, a replay or a cancellation.
 type messageChange struct {
 	path string
@@ -42,12 +55,8 @@ func runsChange(cmd *cobra.Command, destinations int, describe func(args []strin
 	limit := cmd.Flags().Int64("limit", 0, "take at most this many (default all)")
 	cmd.ValidArgsFunction = api.completeDestinations(destinations)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// An unset variable in a script must not widen a change to every message.
-		if cmd.Flags().Changed("selector") && strings.TrimSpace(*selector) == "" {
-			return errors.New("--selector is empty: leave it out to take all messages")
-		}
-		if cmd.Flags().Changed("limit") && *limit < 1 {
-			return errors.New("--limit must be at least 1: leave it out to take all messages")
+		if err := checkNarrowing(cmd, *selector, *limit > 0); err != nil {
+			return err
 		}
 		change := describe(args)
 		change.request.Selector, change.request.Limit = *selector, *limit
@@ -126,7 +135,9 @@ func (c messageChange) report(p *printer, o admin.Outcome) {
 	for _, target := range slices.Sorted(maps.Keys(o.Targets)) {
 		p.linef("  %s to %s", digits(o.Targets[target]), target)
 	}
-	if o.Skipped > 0 {
+	if o.Skipped > 0 && c.request.To != "" {
+		p.linef("Left %s that would have reached no queue or subscription.", quantity(o.Skipped, "message"))
+	} else if o.Skipped > 0 {
 		p.linef("Left %s whose origin is unknown or gone; `ferry move` can take them elsewhere.", quantity(o.Skipped, "message"))
 	}
 	if o.InFlight > 0 {
@@ -139,7 +150,7 @@ func newPurgeCommand() *cobra.Command {
 		Use:   "purge DEST",
 		Short: "Remove waiting messages",
 		Long:  "Remove the waiting messages of a queue or subscription. Those that consumers hold are left.\n\n" + destinationHelp,
-		Args:  cobra.ExactArgs(1),
+		Args:  takes(1, 1),
 	}, 1, func(args []string) messageChange {
 		from := core.ParseAddress(args[0])
 		return messageChange{path: destinationPath(from) + "/purge", verb: "Purge", past: "Purged", where: "from " + string(from)}
@@ -152,7 +163,7 @@ func newMoveCommand() *cobra.Command {
 		Short: "Move waiting messages to another destination",
 		Long: `Move waiting messages to the end of another queue, or publish them to a topic.
 Each is in one place or the other at every moment, also across a crash.`,
-		Args: cobra.ExactArgs(2),
+		Args: takes(2, 2),
 	}, 2, func(args []string) messageChange {
 		from, to := core.ParseAddress(args[0]), core.ParseAddress(args[1])
 		return messageChange{
@@ -169,7 +180,7 @@ func newReplayCommand() *cobra.Command {
 		Long: `Return each dead letter to the queue on which it died. One that died on a durable
 subscription goes to that subscription alone. Each is moved atomically, also across a crash.`,
 		Example: "  ferry replay ActiveMQ.DLQ --dry-run",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1),
 	}, 1, func(args []string) messageChange {
 		from := core.ParseAddress(args[0])
 		return messageChange{path: destinationPath(from) + "/replay", verb: "Replay", past: "Replayed", where: "from " + string(from)}
@@ -180,7 +191,7 @@ func newCancelScheduledCommand() *cobra.Command {
 	return runsChange(&cobra.Command{
 		Use:   "cancel [DEST]",
 		Short: "Remove messages that wait on a delay or a retry",
-		Args:  cobra.MaximumNArgs(1),
+		Args:  takes(0, 1),
 	}, 1, func(args []string) messageChange {
 		change := messageChange{path: "/scheduled/cancel", verb: "Cancel", past: "Cancelled", where: "not yet due"}
 		if len(args) == 1 {

@@ -39,7 +39,7 @@ acknowledged once it has been written. A pipe or a file gets the exact bytes; a 
 gets control characters spelled out. To look without consuming, use "ferry peek".`,
 		Example: `  ferry receive orders --limit 1
   ferry receive orders --timeout 2s --json | jq .headers`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 	}
 	client, f := addAMQPFlags(cmd), new(receiveFlags)
 	cmd.Flags().StringVar(&f.selector, "selector", "", "take only the messages that match this JMS selector")
@@ -48,6 +48,10 @@ gets control characters spelled out. To look without consuming, use "ferry peek"
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 0, "stop once none has come for this long; with --limit, that is a failure")
 	cmd.Flags().BoolVar(&f.raw, "raw", false, "add no newline after a body")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		from, err := queueOrTopic(args[0])
+		if err := cmp.Or(err, checkNarrowing(cmd, f.selector, f.limit > 0)); err != nil {
+			return err
+		}
 		f.json = client.json
 		conn, session, err := client.dialAMQP(cmd.Context())
 		if err != nil {
@@ -58,10 +62,9 @@ gets control characters spelled out. To look without consuming, use "ferry peek"
 		if f.selector != "" {
 			options.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(f.selector)}
 		}
-		from := message.ParseAnyDestination(args[0]).String()
-		receiver, err := session.NewReceiver(cmd.Context(), from, options)
+		receiver, err := session.NewReceiver(cmd.Context(), from.String(), options)
 		if err != nil {
-			return fmt.Errorf("receive from %s: %w", inert(from), inPlainWords(err))
+			return fmt.Errorf("receive from %s: %w", inert(from.String()), inPlainWords(err))
 		}
 		// Settling outlives an interruption, so that what was printed does not come back.
 		settling := context.WithoutCancel(cmd.Context())

@@ -46,7 +46,7 @@ func newSendCommand() *cobra.Command {
 It succeeds once the broker has confirmed every message.`,
 		Example: `  ferry send orders '{"id": 1}' -H region=eu -H content-type=application/json
   seq 1000 | ferry send /topic/ticks --persistent=false`,
-		Args: cobra.RangeArgs(1, 2),
+		Args: takes(1, 2),
 	}
 	client, f := addAMQPFlags(cmd), new(sendFlags)
 	cmd.Flags().StringVarP(&f.file, "file", "f", "", "send this file as one message; - is standard input")
@@ -60,7 +60,10 @@ It succeeds once the broker has confirmed every message.`,
 		if f.file != "" && len(args) == 2 {
 			return errors.New("give a BODY or --file, not both")
 		}
-		to := message.ParseAnyDestination(args[0])
+		to, err := queueOrTopic(args[0])
+		if err != nil {
+			return err
+		}
 		sent, err := f.send(cmd, client, to, args[1:])
 		if err != nil && sent > 0 {
 			return fmt.Errorf("%w; the broker had confirmed the first %s", err, quantity(sent, "message"))

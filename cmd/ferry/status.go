@@ -15,7 +15,7 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show a running broker at a glance", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "status", Short: "Show a running broker at a glance", Args: takes(0, 0)}
 	api := addAPIFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var status admin.Status
@@ -87,7 +87,7 @@ func newExplainCommand() *cobra.Command {
 		Short: "Say why messages are not moving",
 		Long: "Say why messages are not moving, with the evidence and the fix. With no DEST, check the whole broker.\n\n" +
 			destinationHelp,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes(0, 1),
 	}
 	api := addAPIFlags(cmd)
 	limit := cmd.Flags().Uint("limit", 20, "show at most this many findings, up to 200")
@@ -139,7 +139,7 @@ func newReloadCommand() *cobra.Command {
 		Short: "Make a running broker read its configuration again",
 		Long: `Apply the policies, limits, users and rights in the broker's configuration, as SIGHUP
 does, and name the changes that need a restart. A bad file changes nothing.`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 	}
 	api := addAPIFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -46,7 +46,7 @@ func newTopCommand() *cobra.Command {
 		Short: "Watch the busiest destinations",
 		Long: "Watch the busiest destinations until interrupted. Where the output is not a terminal, print one\n" +
 			"frame unless --count says otherwise.\n\n" + patternHelp,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes(0, 1),
 	}
 	api := addAPIFlags(cmd)
 	interval := cmd.Flags().Duration("interval", time.Second, "the time between frames")

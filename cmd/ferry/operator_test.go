@@ -1,0 +1,43 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestAMistakenCommandIsRefusedBeforeItCallsTheBroker(t *testing.T) {
+	folder := t.TempDir()
+	link := filepath.Join(folder, "latest")
+	if err := os.Symlink(folder, link); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("FERRY_AMQP_URL", "://") // A command that goes on fails at these.
+	t.Setenv("FERRY_URL", "://")
+	for _, c := range []struct {
+		args []string
+		want string
+	}{
+		{[]string{"purge", "q", "--selector", " "}, "--selector is empty"},
+		{[]string{"purge", "q", "--limit", "0"}, "--limit must be at least 1"},
+		{[]string{"receive", "q", "--selector", ""}, "--selector is empty"},
+		{[]string{"receive", "q", "--limit", "0"}, "--limit must be at least 1"},
+		{[]string{"receive", "q", "-n", "0"}, "--count must be at least 1"},
+		{[]string{"receive", "subscription://app/audit"}, "is a subscription"},
+		{[]string{"send", "subscriber://4", "x"}, "is a subscription"},
+		{[]string{"backup", folder}, "not a regular file"},
+		{[]string{"backup", link}, "not a regular file"},
+		{[]string{"backup", filepath.Join(folder, "absent", "x")}, "cannot write in the folder"},
+		{[]string{"backup", "-"}, "standard output"},
+		{[]string{"backup"}, "the usage is: ferry backup FILE"},
+		{[]string{"restore"}, "the usage is: ferry restore FILE"},
+		{[]string{"connections", "close"}, "the usage is: ferry connections close ID"},
+		{[]string{"send", "q", "--file", "absent\x1b[2J"}, `absent\x1b[2J`},
+	} {
+		var output strings.Builder
+		if run(t.Context(), c.args, strings.NewReader(""), &output, &output) == 0 || !strings.Contains(output.String(), c.want) {
+			t.Errorf("%q printed %q, want %q", c.args, &output, c.want)
+		}
+	}
+}
