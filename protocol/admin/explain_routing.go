@@ -269,9 +269,9 @@ func checkRedelivery(d *core.DestinationDetail) []Finding {
 
 // checkDelays tells of messages that are not yet due, at an address or anywhere.
 func (s *scene) checkDelays(at core.Address, b core.Backlog) []Finding {
-	list := "`ferry scheduled`"
+	list, cancel := command("scheduled"), command("scheduled cancel")
 	if at != "" {
-		list = command("scheduled", at)
+		list, cancel = command("scheduled", at), command("scheduled cancel", at)
 	}
 	var found []Finding
 	if b.Scheduled > 0 {
@@ -279,7 +279,7 @@ func (s *scene) checkDelays(at core.Address, b core.Backlog) []Finding {
 			Cause: "delayed", Severity: Notice, Destination: at,
 			Summary:  fmt.Sprintf("A delay holds back %s.", count(b.Scheduled, "scheduled message")),
 			Evidence: []string{"The sender asked for later delivery. Until then a message is not counted in the depth."},
-			Fix:      fmt.Sprintf("%s shows when each is due, and `ferry scheduled cancel` removes them.", list),
+			Fix:      fmt.Sprintf("%s shows when each is due, and %s removes them.", list, cancel),
 		})
 	}
 	if b.Retrying > 0 {
