@@ -2,6 +2,7 @@ package interop
 
 import (
 	"bufio"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -24,8 +25,14 @@ const explainPolicies = `
 // causes returns what explain finds and notes, in order.
 func (o operator) causes(destination ...string) string {
 	o.t.Helper()
-	var e struct{ Findings, Notices []struct{ Cause string } }
+	var e explanation
 	o.decode(&e, append([]string{"explain"}, destination...)...)
+	return e.causes()
+}
+
+type explanation struct{ Findings, Notices []struct{ Cause string } }
+
+func (e explanation) causes() string {
 	var causes []string
 	for _, f := range slices.Concat(e.Findings, e.Notices) {
 		causes = append(causes, f.Cause)
@@ -38,26 +45,32 @@ func (o operator) explains(destination, causes string, words ...string) {
 	o.t.Helper()
 	last := "not asked yet"
 	harness.Eventually(o.t, destination+" to show "+causes, func() bool {
-		if status, _ := o.broker.Get("/api/v1/destinations/" + url.PathEscape(destination)); status != http.StatusOK {
+		status, answer := o.broker.Get("/api/v1/destinations/" + url.PathEscape(destination) + "/explain")
+		if status != http.StatusOK {
 			return false // the send that makes it is still on its way
 		}
-		if got := o.causes(destination); got != last {
+		var e explanation
+		harness.Must(o.t, json.Unmarshal([]byte(answer), &e))
+		if got := e.causes(); got != last {
 			last = got
 			o.t.Logf("%s shows: %s", destination, got)
 		}
 		return last == causes
 	})
+	said := o.run("explain", destination)
 	for _, want := range words {
-		o.says(want, "explain", destination)
+		if !strings.Contains(said, want) {
+			o.t.Errorf("explain %s did not say %q:\n%s", destination, want, said)
+		}
 	}
 }
 
 func TestExplainNamesEachCause(t *testing.T) {
 	o := startOperator(t, harness.XML(explainPolicies))
 	connect := func(id string) *harness.Stomp { return harness.ConnectStomp(t, o.broker.STOMP, "client-id:"+id) }
-	producer := connect("producer")
+	producer, bodies := connect("producer"), harness.Numbered("m", 5)
 	fill := func(destination string, headers ...string) {
-		for _, body := range harness.Numbered("m", 5) {
+		for _, body := range bodies {
 			producer.Send(destination, body, append(headers, "persistent:true")...)
 		}
 	}
@@ -73,11 +86,16 @@ func TestExplainNamesEachCause(t *testing.T) {
 	fill("/queue/invoices")
 	fill("/topic/void")
 
-	connect("hog").Subscribe("/queue/hogged", "ack:client-individual", "activemq.prefetchSize:5")
+	// A receipt does not say that the message has been dispatched, so each holder
+	// is seen to have its messages before a rival comes.
+	hog, owner := connect("hog"), connect("owner")
+	hog.Subscribe("/queue/hogged", "ack:client-individual", "activemq.prefetchSize:5")
 	fill("/queue/hogged")
+	hog.Expect(bodies...)
 	connect("bystander").Subscribe("/queue/hogged", stall...)
-	connect("owner").Subscribe("/queue/grouped", stall...)
+	owner.Subscribe("/queue/grouped", stall...)
 	fill("/queue/grouped", "JMSXGroupID:g")
+	owner.Expect(bodies[:2]...)
 	connect("groupless").Subscribe("/queue/grouped", stall...)
 	connect("sole").Subscribe("/queue/monopoly", append(stall, "activemq.exclusive:true")...)
 	connect("heir").Subscribe("/queue/monopoly", stall...)
@@ -103,7 +121,7 @@ func TestExplainNamesEachCause(t *testing.T) {
 		c := harness.ConnectStomp(t, o.broker.STOMP)
 		c.Subscribe("/queue/poisoned", stall...)
 		c.Receive()
-		c.Close()
+		c.Call("DISCONNECT") // whose receipt says that the message is back, and counted
 	}
 	flood := connect("flood")
 	for range 8 {
@@ -127,7 +145,7 @@ func TestExplainNamesEachCause(t *testing.T) {
 	o.explains("selected", "selector-mismatch", "region = 'EU'", "region = 'eu'")
 	o.explains("/topic/filtered", "selector-mismatch", "region = 'EU'")
 	o.explains("halted", "paused", "ferry resume")
-	o.explains("postponed", "delayed", "5 scheduled messages")
+	o.explains("postponed", "delayed", "5 scheduled messages", "`ferry scheduled cancel queue://postponed`")
 	o.explains("retried", "retrying", "1 rejected message")
 	o.explains("ActiveMQ.DLQ", "dead-letters", "queue://fatal")
 	o.explains("poisoned", "no-consumer redelivery-loop", "come back 4 times")
