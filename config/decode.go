@@ -104,7 +104,7 @@ func (d *decoder) section(n *document.Node, path string, value reflect.Value) {
 		i := slices.IndexFunc(fields, func(f field) bool { return fold(f.name) == fold(child.Key) })
 		if i < 0 {
 			d.failed[path] = true
-			d.fail(child, join(path, child.Key), "unknown key; %s", suggestKey(child.Key, fields))
+			d.unknownKey(child, path, fields)
 			continue
 		}
 		f := fields[i]
@@ -122,6 +122,14 @@ func (d *decoder) section(n *document.Node, path string, value reflect.Value) {
 			d.notes.Addf(document.Error, d.origin(n, path), "needs `%s:`. %s", f.name, f.tag.Get("doc"))
 		}
 	}
+}
+
+func (d *decoder) unknownKey(n *document.Node, path string, fields []field) {
+	if end := strings.IndexAny(n.Key, ":="); end > 0 { // what follows is a value, which may be a password
+		d.fail(n, join(path, n.Key[:end]), "write a colon and a space between a key and its value")
+		return
+	}
+	d.fail(n, join(path, n.Key), "unknown key; %s", suggestKey(n.Key, fields))
 }
 
 // suggestKey says what would be right in place of an unknown key.

@@ -124,6 +124,11 @@ func TestErrorsQuoteNoPassword(t *testing.T) {
 		"users: [{name: a, password: $2a$hunter2}]",
 		"stomp: stomp://me:hunter2@localhost:1",
 		"listeners: ['me:hunter2@localhost']",
+		"users: [{name: a, password:hunter2}]",
+		"users: [{name: a, password=hunter2}]",
+		"store: postgres://me:hunter2@localhost/db",
+		"store: jdbc:mysql://localhost/db?user=me&password=hunter2",
+		"bridges: [{name: b, direction: pull, url: 'amqp://localhost', remote: q, local: 'amqp://me:hunter2@localhost'}]",
 	} {
 		if err := loadYAML(t, text).Err(); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gives %v", text, err)

@@ -2,6 +2,7 @@ package document
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -70,9 +71,12 @@ func (n Note) String() string {
 // Notes gathers notes, so that all can be reported in one go.
 type Notes []Note
 
-// Addf adds a note.
+// urlPassword is a password in a URL's user part or its query.
+var urlPassword = regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|(?i:([?&;]password=)[^\s&"]*)`)
+
+// Addf adds a note. It hides the password of a URL, which may stand under any key by mistake.
 func (n *Notes) Addf(verdict Verdict, at Origin, format string, args ...any) {
-	*n = append(*n, Note{verdict, at, fmt.Sprintf(format, args...)})
+	*n = append(*n, Note{verdict, at, urlPassword.ReplaceAllString(fmt.Sprintf(format, args...), "$1$3***$2")})
 }
 
 // Printable replaces what would move a terminal's cursor.
