@@ -369,3 +369,9 @@ func TestPluginsThatActOnOtherElements(t *testing.T) {
 		t.Error("an absent consumer would lose messages")
 	}
 }
+
+func TestDriverPropertiesThatCannotBeReadStopTheLoad(t *testing.T) {
+	cfg := loadXML(t, withBeans(adapter(`<jdbcPersistenceAdapter dataSource="#ds"/>`), `<bean id="ds"><property name="url" value="jdbc:mysql://h/db"/>
+		<property name="properties"><bean class="a.PropertiesFactoryBean"/></property></bean>`))
+	wantNotes(t, cfg, Error, "ferry cannot compute one from a bean")
+}

@@ -72,7 +72,7 @@ func (r *reader) readDataSource(e *element, db *database) {
 		},
 		"constructor-arg dataSource targetDataSource dataSourceProperties": nested,
 		"connectionProperties driverProperties properties": func(p property) {
-			if len(p.beans) > 0 {
+			if len(p.beans) == 1 && p.beans[0].name == "props" {
 				nested(p)
 				return
 			}
