@@ -215,3 +215,11 @@ func TestLinksAreBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestRelayAddressIsBoundedBeforeItIsSplit(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		p := r.connect().attach(senderTo(0, ""))
+		p.send(0, with(wire.Properties{To: strings.Repeat(",", 1<<20)}, "m"))
+		p.want("rejected 0 amqp:invalid-field: a `to` address of 1048576 bytes is over the limit of 131072")
+	})
+}
