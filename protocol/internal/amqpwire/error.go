@@ -18,7 +18,6 @@ const (
 	FrameSizeTooSmall     = "amqp:frame-size-too-small"
 	ConnectionForced      = "amqp:connection:forced"
 	FramingError          = "amqp:connection:framing-error"
-	WindowViolation       = "amqp:session:window-violation"
 	HandleInUse           = "amqp:session:handle-in-use"
 	UnattachedHandle      = "amqp:session:unattached-handle"
 	DetachForced          = "amqp:link:detach-forced"
