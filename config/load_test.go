@@ -92,13 +92,13 @@ listeners:
   - "wss://localhost:2?jms.useAsyncSend=false&maximumConnections=7&wireformat.maxFrameSize=1mb&transport.hbGracePeriodMultiplier=1.5\
      &transport.defaultHeartBeat=5000,0&wireFormat.idleTimeout=0&transport.connectAttemptTimeout=2000&needClientAuth=true\
      &transport.enabledProtocols=TLSv1.2&transport.enabledCipherSuites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256&allowLinkStealing=true\
-     &allowedOrigins=a.example,*.b.example&textContentTypes=true&auto.protocols=default,stomp&transport.closeAsync=false"`
+     &wireFormat.maxAmqpFrameSize=4096&allowedOrigins=a.example,*.b.example&textContentTypes=true&auto.protocols=default,stomp&transport.closeAsync=false"`
 	cfg := valid(t, loadFiles(t, files, "ferry.yaml", "FERRY_STOMP=3"))
 	if plain := cfg.Listeners[0]; !plain.Options.AsyncSend || !plain.TLS.IsZero() {
 		t.Errorf("the first listener is %+v", plain.Options)
 	}
 	want := ListenerOptions{
-		MaxConnections: 7, MaxFrameSize: 1 << 20, HeartBeatGrace: 1.5, DefaultHeartBeat: HeartBeat{5 * time.Second, 0},
+		MaxConnections: 7, MaxFrameSize: 1 << 20, AMQPFrameSize: 4096, HeartBeatGrace: 1.5, DefaultHeartBeat: HeartBeat{5 * time.Second, 0},
 		IdleTimeout: new(time.Duration), ConnectTimeout: 2 * time.Second, NeedClientAuth: true, LinkStealing: true, TextContentTypes: true,
 		AllowedOrigins: Names{"a.example", "*.b.example"}, Auto: Names{"default", "stomp"},
 		Protocols: Names{"TLSv1.2"}, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12,
