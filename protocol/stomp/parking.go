@@ -128,6 +128,7 @@ func (c *conn) retryParked() error {
 		frame := c.parked.frames[0]
 		if c.isAbandoned(frame) {
 			c.parked.message = nil
+			c.producers.Remove(frame.Get("destination")) // which ends its wait for room
 			c.confirm(frame)
 			c.parked.pop()
 			continue
