@@ -107,6 +107,8 @@ func (b *builder) readQuery(listener Origin, query string) *document.Node {
 		case spelt == "":
 		case err != nil:
 			b.notes.Addf(Error, at, "has a %% that two hexadecimal digits do not follow; write it as %%25")
+		case fold(name) == "maxamqpframesize" && strings.HasPrefix(value, "-"):
+			b.notes.Addf(NotNeeded, at, "ignored; ferry always bounds a frame, and a larger message takes several")
 		case strings.EqualFold(name, nearest):
 			section.Set(nearest, value, at)
 		case fold(name) == "verifyhostname" && fold(value) == "true" && strings.Contains(fold(query), "clientauth=true"):

@@ -110,6 +110,13 @@ listeners:
 	wantNotes(t, cfg, Warning)
 }
 
+func TestUnlimitedAMQPFrameSizeLeavesTheDefault(t *testing.T) {
+	files := map[string]string{"ferry.yaml": "listeners: ['amqp://localhost:1?wireFormat.maxAmqpFrameSize=-1']"}
+	if got := valid(t, loadFiles(t, files, "ferry.yaml")).Listeners[0].Options.AMQPFrameSize; got != 0 {
+		t.Errorf("got %d, want it unset", got)
+	}
+}
+
 func TestOnlyLoopbackIsOpenByDefault(t *testing.T) {
 	for _, address := range []string{"0.0.0.0:1", ":1", "[::]:1", "192.0.2.1:1", "broker.example:1", "localhost.example:1"} {
 		listener := "stomp: '" + address + "'\n"
