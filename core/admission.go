@@ -48,6 +48,11 @@ func (p *Producer) obstacleFor(m message.Message, delayed bool) obstacle {
 	if b.scratch != nil && b.scratch.UsedBytes() >= r.rules.Limits.TempBytes && r.mayNeedScratch(p.persistent) {
 		return obstacle{limit: LimitTemp}
 	}
+	if b.scratch != nil && b.scratch.IsFull() {
+		if q := r.overfullQueue(p.persistent); q != nil {
+			return obstacle{limit: LimitDisk, queue: q, bytes: q.held.Load()}
+		}
+	}
 	return p.fullQueueFor(m)
 }
 
@@ -101,8 +106,26 @@ func (r *route) mayNeedScratch(persistent bool) bool {
 	return r.someQueue(func(q *queue) bool {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		return q.kind == policy.FileCursor || q.kind == policy.StoreCursor && (!persistent || !q.stored)
+		return q.maySpillLocked(persistent)
 	})
+}
+
+// overfullQueue returns a queue on the route that could take a message only by
+// spilling, or nil. The others go on while the scratch area's disk is full.
+func (r *route) overfullQueue(persistent bool) (overfull *queue) {
+	r.someQueue(func(q *queue) bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.maySpillLocked(persistent) && q.cursor.IsOverfull() {
+			overfull = q
+		}
+		return overfull != nil
+	})
+	return overfull
+}
+
+func (q *queue) maySpillLocked(persistent bool) bool {
+	return q.kind == policy.FileCursor || q.kind == policy.StoreCursor && (!persistent || !q.stored)
 }
 
 func (r *route) whenFull(o obstacle) policy.WhenFull {

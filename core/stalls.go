@@ -25,9 +25,9 @@ const (
 // obstacle is a limit that stands in a send's way. The zero obstacle is none.
 type obstacle struct {
 	limit string
-	// queue is the one that is full, for LimitDestinationMemory.
+	// queue is the one that is full, for LimitDestinationMemory, or that cannot spill, for LimitDisk.
 	queue *queue
-	// bytes is the room that is needed or, for LimitStore, the use at which sends wait.
+	// bytes is the room that is needed or, for LimitStore and LimitDisk, the use at which sends wait.
 	bytes int64
 }
 
@@ -41,6 +41,9 @@ func (o obstacle) stands(b *Broker) bool {
 	case LimitStore:
 		return b.store.Status().UsedBytes >= o.bytes
 	case LimitDisk:
+		if o.queue != nil {
+			return b.scratch.IsFull() && o.queue.held.Load() >= max(o.bytes, 1) && !o.queue.deleted.Load()
+		}
 		return b.store.Status().Full
 	case limitOutage:
 		return b.store.Status().Err != nil
@@ -61,6 +64,9 @@ func (o obstacle) describe(b *Broker) string {
 	case LimitStore:
 		return "the store is at its limit of " + size(o.bytes)
 	case LimitDisk:
+		if o.queue != nil {
+			return fmt.Sprintf("%s cannot spill, because the scratch folder's disk is full", o.queue.destination)
+		}
 		if err := b.store.Status().Degraded; errors.Is(err, storage.ErrBehind) {
 			return err.Error()
 		}

@@ -30,8 +30,8 @@ type upkeep struct {
 	// jobDone, unless nil, is closed when the cursor's job has finished.
 	jobDone chan struct{}
 	// fault is why the last job failed. No load is tried before retryAt.
-	fault   error
-	retryAt int64
+	fault                  error
+	retryAt, faultLoggedAt int64
 
 	sweeping bool
 	sweptAt  int64
@@ -99,7 +99,8 @@ func (q *queue) run(job *cursors.Job) {
 
 	q.mu.Lock()
 	err := q.cursor.Finish(job)
-	if err != nil && u.fault == nil {
+	if err != nil && nowMillis()-u.faultLoggedAt > stallLogInterval.Milliseconds() {
+		u.faultLoggedAt = nowMillis()
 		b.log.Error().Err(err).Stringer("destination", q.destination).Msg("cannot move messages to or from memory; will keep trying")
 	}
 	if u.fault = err; err != nil && !errors.Is(err, cursors.ErrSpill) {

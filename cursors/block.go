@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // ErrSpill marks the error of a job that could not write to the scratch area.
@@ -63,6 +64,9 @@ func (s *Scratch) write(old block, entries []Entry) (block, error) {
 		}
 	} else {
 		err = s.writeAfresh(old, &b, data)
+	}
+	if vfs.IsFull(err) {
+		s.shortOf.Store(slotBytes(classOf(b.size)))
 	}
 	if err != nil {
 		return block{}, fmt.Errorf("%w: %w", ErrSpill, err)

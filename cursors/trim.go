@@ -34,6 +34,11 @@ func (c *Cursor) IsLagging() bool {
 	return c.job != nil && c.spills() && c.waiting > c.options.CacheBytes+min(lagBytes, c.options.CacheBytes)
 }
 
+// IsOverfull reports that the cursor holds more than it would if it could spill.
+func (c *Cursor) IsOverfull() bool {
+	return c.spills() && c.waiting > c.options.CacheBytes+2*c.pageBytes()
+}
+
 func (c *Cursor) spills() bool { return c.options.Kind != VM && c.backing.Scratch != nil }
 
 // exceeds reports whether pages that are held so firmly must leave memory.

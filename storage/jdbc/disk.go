@@ -4,20 +4,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
-// reserveBytes is left free on the embedded database's disk, or an eighth of a
-// small one, because SQLite needs room in its log even to delete.
-const reserveBytes = 256 << 20
-
-// diskWatch measures a disk at most a few times a second.
+// diskWatch measures the embedded database's disk at most a few times a second.
+// SQLite needs room in its log even to delete.
 type diskWatch struct {
 	fs  vfs.FS
 	dir string
+	log zerolog.Logger
 
 	mu       sync.Mutex
 	measured time.Time
+	alarm    vfs.Alarm
 	full     bool
 }
 
@@ -26,7 +27,10 @@ func (d *diskWatch) isFull() bool {
 	defer d.mu.Unlock()
 	if time.Since(d.measured) > 200*time.Millisecond {
 		space, err := d.fs.Space(d.dir)
-		d.measured, d.full = time.Now(), err == nil && space.Free < min(reserveBytes, space.Total/8)
+		if d.measured = time.Now(); err == nil && space.Total > 0 {
+			d.full = space.Free < space.Reserve()
+			d.alarm.Update(d.log, space.Free, space.Reserve(), d.full)
+		}
 	}
 	return d.full
 }

@@ -54,7 +54,7 @@ func Open(ctx context.Context, base storage.Options, o Options) (storage.Store, 
 		if s.lock, err = folder.Claim(ctx, base, kind, folderVersion); err != nil {
 			return nil, err
 		}
-		s.disk = &diskWatch{fs: vfs.OS{}, dir: base.Dir}
+		s.disk = &diskWatch{fs: vfs.OS{}, dir: base.Dir, log: base.Log}
 	}
 	if s.db, err = sqldb.Open(ctx, base, sqldb.Options(o), sqldb.Claim{Kind: kind, Exclusive: embedded}); err != nil {
 		return nil, errors.Join(err, s.unlock())

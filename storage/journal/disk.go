@@ -29,7 +29,8 @@ type disk struct {
 	storeID                                uint64
 	segmentBytes, smallBytes, reserveBytes int64
 
-	full, low atomic.Bool
+	full  atomic.Bool
+	alarm vfs.Alarm
 	// refused says that a write found no space, whatever the file system reports as
 	// free, and that the ballast has not fitted since.
 	refused    atomic.Bool

@@ -9,14 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 const (
-	defaultReserveBytes = 256 << 20
-	smallSegmentBytes   = 1 << 20
+	smallSegmentBytes = 1 << 20
 	// A busy log keeps up to maxSpares recycled segments, and one that has not
 	// needed any for spareTimeout keeps one.
 	maxSpares    = 3
@@ -46,13 +43,12 @@ func (d *disk) prepare() error {
 			d.discard(path)
 		}
 	}
-	reserve := int64(defaultReserveBytes)
-	if space, err := d.fs.Space(d.dir); err == nil && space.Total > 0 {
-		reserve = min(reserve, space.Total/8)
+	space, err := d.fs.Space(d.dir)
+	if err == nil && space.Total > 0 {
 		d.segmentBytes = min(d.segmentBytes, max(space.Total/32, minSegmentBytes))
 	}
 	if d.reserveBytes == 0 {
-		d.reserveBytes = reserve
+		d.reserveBytes = space.Reserve()
 	}
 	d.smallBytes = min(smallSegmentBytes, max(d.segmentBytes/8, minSegmentBytes))
 	d.smallSyncs.Store(true)
@@ -72,17 +68,9 @@ func (d *disk) measure() int64 {
 		free = space.Free + int64(len(d.spares))*d.segmentBytes
 		d.mu.Unlock()
 	}
-	full, low := free < d.reserveBytes || d.refused.Load(), free < 2*d.reserveBytes
-	wasFull, wasLow := d.full.Swap(full), d.low.Swap(low)
-	left := humanize.IBytes(uint64(max(free, 0)))
-	switch {
-	case full && !wasFull:
-		d.log.Error().Str("free", left).Msg("the disk is down to its reserve; new messages are held back until there is room")
-	case !full && wasFull:
-		d.log.Info().Str("free", left).Msg("the disk has room again")
-	case low && !wasLow:
-		d.log.Warn().Str("free", left).Str("reserve", humanize.IBytes(uint64(d.reserveBytes))).Msg("the disk is nearly full")
-	}
+	full := free < d.reserveBytes || d.refused.Load()
+	d.full.Store(full)
+	d.alarm.Update(d.log, free, d.reserveBytes, full)
 	return free
 }
 

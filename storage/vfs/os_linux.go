@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,4 +32,16 @@ func (f osFile) call(op string, call func(fd int) error) error {
 			return &fs.PathError{Op: op, Path: f.Name(), Err: err}
 		}
 	}
+}
+
+// Discard gives the disk back a range of f whose content is no longer needed.
+// It does nothing where the file system cannot.
+func Discard(f *os.File, offset, size int64) error {
+	err := osFile{f}.call("fallocate", func(fd int) error {
+		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }

@@ -6,8 +6,10 @@
 package vfs
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"math"
 	"syscall"
 )
 
@@ -46,6 +48,10 @@ type File interface {
 
 // Space is a disk's size and what this process may still use of it, in bytes.
 type Space struct{ Total, Free int64 }
+
+// Reserve is the free space at which a store takes no more messages, since even
+// removing them needs room: 256 MiB, or an eighth of a small disk.
+func (s Space) Reserve() int64 { return min(256<<20, cmp.Or(s.Total, math.MaxInt64)/8) }
 
 // IsFull reports whether an error is for lack of space, of quota, or of room
 // under the limit on a file's size.
