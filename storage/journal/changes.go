@@ -23,7 +23,7 @@ type Changes struct {
 
 	at   Position
 	disk *disk
-	// offered says that the index may have them, so that they must not change.
+	// offered says that the index has been given them before, and may have them.
 	offered bool
 }
 

@@ -107,12 +107,17 @@ func (s *engine) barrier() error { return s.await(&storage.Batch{Sync: true}) }
 
 // graceAndBarrier waits, and then keeps from the index the frozen adds that were
 // removed meanwhile. The barrier makes those removes as durable as the checkpoint.
+//
+// A layer that the index has refused is thinned again, or one that is too large for
+// the disk would never fit. Should the index have it after all, the removes still follow.
 func (s *engine) graceAndBarrier() error {
-	if c := s.uncommitted; s.kind.HoldsBodies && s.kind.Grace > 0 && !c.offered {
-		select {
-		case <-s.ctx.Done():
-			return storage.ErrClosed
-		case <-time.After(s.kind.Grace):
+	if c := s.uncommitted; s.kind.HoldsBodies && s.kind.Grace > 0 {
+		if !c.offered {
+			select {
+			case <-s.ctx.Done():
+				return storage.ErrClosed
+			case <-time.After(s.kind.Grace):
+			}
 		}
 		for i := range c.Lanes {
 			lane := &c.Lanes[i]

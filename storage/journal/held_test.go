@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,6 +22,8 @@ type heldIndex struct {
 	checkpoint     []byte
 	failure        atomic.Pointer[error]
 	added, visited atomic.Int64
+	// full refuses any checkpoint that adds a message.
+	full atomic.Bool
 }
 
 type heldReader struct{ storage.Reader }
@@ -55,6 +58,9 @@ func (x *heldIndex) Commit(_ context.Context, c *journal.Changes) error {
 			all = *b
 		}
 		all.Adds = append(all.Adds, b.Adds...)
+	}
+	if x.full.Load() && len(all.Adds) > 0 {
+		return syscall.ENOSPC
 	}
 	x.added.Add(int64(len(all.Adds)))
 	x.checkpoint = c.Checkpoint
@@ -238,4 +244,27 @@ func TestGraceSparesTheIndexWhatWasInFlight(t *testing.T) {
 			t.Errorf("the index got %d messages, want 3", x.added.Load())
 		}
 	})
+}
+
+func TestABacklogThatDoesNotFitTheIndexIsServedAfterARestart(t *testing.T) {
+	x, kind := newHeldIndex(t)
+	kind.Grace = time.Millisecond
+	r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), CheckpointInterval: 10 * time.Millisecond, CheckpointEntries: 50})
+	q := r.queue("orders")
+	indexed := r.send(q, 5, 10).Removes
+	r.checkpoint()
+	x.full.Store(true)
+	recent := r.send(q, 200, 10).Removes
+	r.apply(&storage.Batch{Removes: indexed[:2]})
+	r.close()
+
+	must(t, r.open())
+	r.check()
+	// The checkpoint that was refused shrinks as its messages are consumed.
+	r.apply(&storage.Batch{Removes: recent})
+	eventually(t, "a checkpoint fits", func() bool {
+		states, err := x.database().Queues()
+		return err == nil && states[0].Total().Count == 3
+	})
+	r.check()
 }

@@ -269,7 +269,7 @@ func TestIndexIsReadWhileItCannotBeWritten(t *testing.T) {
 		return nil
 	})
 	for range 3 {
-		if _, err := r.store.Queues(); err == nil {
+		if _, err := r.store.Snapshot(); err == nil {
 			t.Fatal("a checkpoint succeeded")
 		}
 		if records, err := r.store.Read(everything(q)); err != nil || len(records) != 400 {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // recheckBytes is how much of the log before the checkpoint is checked at start,
@@ -42,7 +43,16 @@ func (s *engine) recover(ctx context.Context) error {
 	if s.progress.first < d.segments[0].number {
 		return d.damage(Position{Segment: s.progress.first}, "the file is missing")
 	}
-	return s.checkpoint(ctx, alreadySynced)
+	return s.checkpointReplayed(ctx)
+}
+
+// checkpointReplayed leaves the changes in memory if the disk has no room for
+// them, so that consumers can come and make some.
+func (s *engine) checkpointReplayed(ctx context.Context) error {
+	if err := s.checkpoint(ctx, alreadySynced); !vfs.IsFull(err) {
+		return err
+	}
+	return nil
 }
 
 // recent returns the segments from a position on, and those within recheckBytes before it.
@@ -251,8 +261,8 @@ func (s *engine) replay(ctx context.Context, g segment, from Position) error {
 			s.applyFrameLocked(g.number, h, sc.ops)
 			s.mu.Unlock()
 		}
-		if s.active.load >= s.opts.CheckpointEntries {
-			if err := s.checkpoint(ctx, alreadySynced); err != nil {
+		if s.active.load >= s.opts.CheckpointEntries && s.uncommitted == nil {
+			if err := s.checkpointReplayed(ctx); err != nil {
 				return err
 			}
 		}

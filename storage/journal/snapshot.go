@@ -1,9 +1,12 @@
 package journal
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // Queues implements storage.Store. It writes a checkpoint first: only the index
@@ -11,10 +14,47 @@ import (
 func (s *engine) Queues() ([]storage.QueueState, error) {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
-	if err := s.catchUp(); err != nil {
+	switch err := s.catchUp(); {
+	case vfs.IsFull(err):
+		return s.countQueues()
+	case err != nil:
 		return nil, err
 	}
 	return s.index.Queues(s.ctx)
+}
+
+// countQueues does without a checkpoint, at the price of reading every entry.
+func (s *engine) countQueues() ([]storage.QueueState, error) {
+	s.mu.Lock()
+	states := make([]storage.QueueState, 0, len(s.queues))
+	for _, id := range slices.Sorted(maps.Keys(s.queues)) {
+		states = append(states, storage.QueueState{Queue: s.queues[id].Queue, Delivered: s.queues[id].Delivered})
+	}
+	s.mu.Unlock()
+	for i := range states {
+		if err := s.count(&states[i]); err != nil {
+			return nil, err
+		}
+	}
+	return states, nil
+}
+
+func (s *engine) count(state *storage.QueueState) error {
+	q := query{listID: listID{state.ID, storage.AnyPriority}, through: Entry{Seq: storage.MaxSeq}, limit: Limit{4096, 4 << 20}}
+	for {
+		entries, err := s.entries(q)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		for _, e := range entries {
+			state.Lanes[e.Priority].Count++
+			state.Lanes[e.Priority].Bytes += int64(e.Size)
+			if e.Due > 0 && (state.NextDue == 0 || e.Due < state.NextDue) {
+				state.NextDue = e.Due
+			}
+			q.after.Seq = e.Seq
+		}
+	}
 }
 
 // Snapshot implements storage.Store. It writes a checkpoint first, and no

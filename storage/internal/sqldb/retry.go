@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"syscall"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
@@ -104,6 +105,9 @@ func (db *DB) attempt(caller context.Context, what activity, do func(context.Con
 }
 
 func (db *DB) explain(what activity, err error) error {
+	if isDiskFull(err) {
+		return fmt.Errorf("cannot %s %s: %w", what, db.address, syscall.ENOSPC)
+	}
 	reason := db.dialect.condense(err)
 	if errors.Is(err, context.Canceled) {
 		reason = "the connection was given up"

@@ -2,10 +2,12 @@ package sqldb
 
 import (
 	"database/sql/driver"
+	"errors"
 	"net/url"
 	"path/filepath"
 
 	sqlitedriver "modernc.org/sqlite"
+	sqlitecodes "modernc.org/sqlite/lib"
 )
 
 var sqlite = &dialect{
@@ -39,4 +41,10 @@ var sqlite = &dialect{
 	text:         "TEXT",
 	bytes:        "BLOB",
 	narrowSuffix: " WITHOUT ROWID",
+}
+
+// isDiskFull reports whether the embedded database has run out of this machine's disk.
+func isDiskFull(err error) bool {
+	failure, ok := errors.AsType[*sqlitedriver.Error](err)
+	return ok && failure.Code() == sqlitecodes.SQLITE_FULL
 }
