@@ -20,6 +20,8 @@ type attachment struct {
 	class    *class
 	// order is its rank by age among the queue's attachments.
 	order uint64
+	// place is its index in the queue's attachments.
+	place int
 	// named says that the consumer asked for this very queue, not for a pattern.
 	named    bool
 	detached bool
@@ -39,6 +41,8 @@ type attachment struct {
 }
 
 func (a *attachment) isReady() bool { return a.next != nil }
+
+func byAge(a, b *attachment) int { return cmp.Compare(a.order, b.order) }
 
 // classKey is what consumers must have in common to share a reader.
 type classKey struct {
@@ -104,7 +108,7 @@ func (q *queue) attach(c *Consumer, named bool) *attachment {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.attached++
-	a := &attachment{consumer: c, queue: q, order: q.attached, named: named}
+	a := &attachment{consumer: c, queue: q, order: q.attached, place: len(q.attachments), named: named}
 	q.attachments = append(q.attachments, a)
 	if c.spec.Browse {
 		a.class = q.newClassLocked(c, classKey{})
@@ -119,7 +123,7 @@ func (q *queue) attach(c *Consumer, named bool) *attachment {
 	if q.consumers++; q.consumers == 1 {
 		q.cursor.Configure(q.cursorOptionsLocked())
 	}
-	if q.wantsExclusive(a) {
+	if q.wantsExclusive(a) && a.outranks(q.exclusive) {
 		q.electLocked()
 	}
 	return a
@@ -201,7 +205,7 @@ func (q *queue) filterFor(filter *selector.Selector, notFrom uint64) cursors.Fil
 
 // rearrangeLocked fits the attachments to a new policy.
 func (q *queue) rearrangeLocked() {
-	for _, a := range q.attachments {
+	for _, a := range slices.SortedFunc(slices.Values(q.attachments), byAge) {
 		if a.consumer.spec.Browse {
 			continue
 		}
@@ -226,11 +230,16 @@ func (q *queue) wantsExclusive(a *attachment) bool {
 	return !spec.Browse && (spec.Exclusive || q.subscription == nil && q.policy.Load().Exclusive)
 }
 
-// electLocked chooses the exclusive consumer: the oldest of the highest priority.
+// outranks reports whether a is of higher priority than other, which may be nil, or as high and older.
+func (a *attachment) outranks(other *attachment) bool {
+	return other == nil || cmp.Or(cmp.Compare(a.class.priority, other.class.priority), byAge(other, a)) > 0
+}
+
+// electLocked chooses the exclusive consumer.
 func (q *queue) electLocked() {
 	var chosen *attachment
 	for _, a := range q.attachments {
-		if q.wantsExclusive(a) && (chosen == nil || a.class.priority > chosen.class.priority) {
+		if q.wantsExclusive(a) && a.outranks(chosen) {
 			chosen = a
 		}
 	}
@@ -245,7 +254,10 @@ func (q *queue) detach(a *attachment) {
 	q.mu.Lock()
 	if !a.detached {
 		a.detached = true
-		q.attachments, q.throttled = without(q.attachments, a), without(q.throttled, a)
+		last := q.attachments[len(q.attachments)-1]
+		q.attachments[a.place], last.place = last, a.place
+		q.attachments = slices.Delete(q.attachments, len(q.attachments)-1, len(q.attachments))
+		q.throttled = without(q.throttled, a)
 		q.lastUsed = nowMillis()
 		if a.consumer.spec.Browse {
 			q.endBrowseLocked(a)

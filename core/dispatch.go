@@ -13,7 +13,7 @@ const maxPasses = 1024
 
 // dispatcher is the part of a queue that knows its consumers.
 type dispatcher struct {
-	attachments []*attachment // oldest first
+	attachments []*attachment // in no order
 	attached    uint64        // how many there have ever been
 	consumers   int           // those that are not browsers
 	tiers       []*tier       // highest priority first

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -121,7 +122,7 @@ func (s *survey) addPolicy(destination message.Destination, d *DestinationDetail
 }
 
 func (q *queue) detailLocked(d *DestinationDetail) {
-	for _, a := range q.attachments {
+	for _, a := range slices.SortedFunc(slices.Values(q.attachments), byAge) {
 		d.Attached = append(d.Attached, a.statsLocked())
 	}
 	if q.worst.deliveries > 0 && d.Depth+d.Retrying > 0 {
