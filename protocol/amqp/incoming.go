@@ -111,6 +111,10 @@ func (in *incoming) onTransfer(t *wire.Transfer, payload []byte) error {
 			c.releasePartial(len(payload))
 			return nil
 		}
+		if need := len(in.partial) + len(payload); t.More && need > cap(in.partial) {
+			// append grows by quarters, which leaves four times a large message as garbage.
+			in.partial = append(make([]byte, 0, min(2*int64(need), in.sizeLimit)), in.partial...)
+		}
 		if in.partial = append(in.partial, payload...); t.More {
 			return nil
 		}
