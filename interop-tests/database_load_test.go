@@ -31,7 +31,7 @@ type audit struct {
 
 // load starts a producer and a consumer, which run until their connections end.
 func (a *audit) load(master *harness.Broker) {
-	producing, consuming := a.history.Open("producer", false), a.history.Open("consumer", false)
+	producing, consuming := a.history.Open("producer", false), a.history.Open("consumer", true)
 	producer, consumer := harness.ConnectStomp(a.t, master.STOMP), harness.ConnectStomp(a.t, master.STOMP)
 	consumer.Subscribe(auditBusyQueue, "ack:client-individual", fmt.Sprint("activemq.prefetchSize:", auditWindow))
 	a.clients.Go(func() { auditSends(producer, producing) })
@@ -110,7 +110,7 @@ func (a *audit) finish(master *harness.Broker) {
 	a.clients.Wait()
 	master.Start()
 	for _, queue := range []string{auditBusyQueue, auditKeptQueue} {
-		session, c := a.history.Open("consumer", false), harness.ConnectStomp(a.t, master.STOMP)
+		session, c := a.history.Open("consumer", true), harness.ConnectStomp(a.t, master.STOMP)
 		c.Send(queue, "end", "persistent:true")
 		c.Subscribe(queue)
 		for m := c.Receive(); m.Body != "end"; m = c.Receive() {

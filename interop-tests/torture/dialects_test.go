@@ -61,11 +61,12 @@ func speakStomp(conn net.Conn) dialect { return &stompDialect{next: harness.Stom
 
 func (s *stompDialect) hello(r role) []byte {
 	connect := []string{"accept-version:1.2"}
+	if r.sole {
+		connect = append(connect, "client-id:"+r.name)
+	}
 	subscribe := []string{"id:0", "destination:" + r.source, "ack:client-individual", fmt.Sprint("activemq.prefetchSize:", prefetch)}
 	if r.durable() {
-		connect, subscribe = append(connect, "client-id:"+r.name), append(subscribe, "activemq.subscriptionName:kept")
-	} else if r.sole {
-		subscribe = append(subscribe, "activemq.exclusive:true")
+		subscribe = append(subscribe, "activemq.subscriptionName:kept")
 	}
 	if r.colour != "" {
 		subscribe = append(subscribe, "selector:"+r.selector())

@@ -25,7 +25,7 @@ const loadPolicies = `
 limits: {memory: 4mb}
 policies:
   - {queue: ">", topic: ">", memoryLimit: 64kb, maxPageSize: 16}
-  - {queue: shared, cursor: file, memoryLimit: 16kb}
+  - {queue: shared, topic: news, cursor: file, memoryLimit: 16kb}
   - {queue: relayed, cursor: vm, memoryLimit: 16kb}
 `
 
@@ -37,7 +37,8 @@ type role struct {
 	source  string
 	// colour is what its selector asks for.
 	colour string
-	// sole makes a queue's consumer exclusive.
+	// sole keeps it from being served while its last connection lingers: by a
+	// client id in STOMP, and as an exclusive consumer in AMQP.
 	sole bool
 	// absence is the longest that it stays away after losing a connection, and late keeps it away until the drain.
 	absence time.Duration
@@ -59,7 +60,7 @@ var (
 		{name: "ordered", source: "/queue/ordered", sole: true, absence: 100 * time.Millisecond},
 		{name: "stomp-worker", source: "/queue/shared", absence: 200 * time.Millisecond},
 		{name: "amqp-worker", source: "/queue/shared", amqp: true, absence: 200 * time.Millisecond},
-		{name: "red", source: "/queue/picky", colour: "red"},
+		{name: "red", source: "/queue/picky", colour: "red", sole: true},
 		{name: "blue", source: "/queue/picky", colour: "blue", amqp: true, absence: 500 * time.Millisecond},
 		{name: "stomp-subscriber", source: "/topic/news", colour: "red", sole: true},
 		{name: "amqp-subscriber", source: "/topic/news", sole: true, amqp: true, absence: 300 * time.Millisecond},

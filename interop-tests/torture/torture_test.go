@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/ferrymq/ferry/storage/storetest/database"
 )
 
-var kills = flag.Int("kills", 35, "the least number of kills under load, over all stores")
+var kills = flag.Int64("kills", 0, "go on until there have been so many kills under load, over all stores")
 
 // Small segments and frequent checkpoints put compaction and the index within reach of every kill.
 const smallJournal = "segmentSize: 64kb, checkpointInterval: 50ms"
@@ -74,18 +75,23 @@ var faults = []fault{
 
 func TestTorture(t *testing.T) {
 	t.Parallel()
+	// The stores share one count, so that none waits for the slowest, whose every kill costs a lease.
+	var total atomic.Int64
+	t.Cleanup(func() { t.Logf("%d kills under load in all", total.Load()) })
 	for i, store := range stores {
 		t.Run(store.String(), func(t *testing.T) {
 			t.Parallel()
 			n := newNemesis(t, store, rand.New(rand.NewPCG(*seed, uint64(i))))
 			defer func() { t.Logf("seed %d: %d kills under load; %v", *seed, n.kills, n.done) }()
 			// Faults are dealt like cards, so that a short run has every kind. A deck has five kills.
-			for n.kills*len(stores) < *kills && !t.Failed() {
+			for more := true; more; {
+				before := n.kills
 				for _, card := range n.random.Perm(len(faults)) {
 					n.load.awaitProgress(n.master, 1<<n.random.IntN(10))
 					faults[card].inflict(n)
 					n.done[faults[card].name]++
 				}
+				more = total.Add(int64(n.kills-before)) < *kills && !t.Failed()
 			}
 			n.load.awaitProgress(n.master, 200)
 			n.load.finish(n.master)
@@ -95,7 +101,7 @@ func TestTorture(t *testing.T) {
 
 func newNemesis(t *testing.T, s store, random *rand.Rand) *nemesis {
 	n := &nemesis{t: t, store: s, random: random, done: make(map[string]int)}
-	options := harness.Options{Data: t.TempDir(), Config: fmt.Sprintf("log: warn\nstore: {kind: %s, %s}", s.kind, s.settings) + loadPolicies}
+	options := harness.Options{Data: t.TempDir(), Config: fmt.Sprintf("log: error\nstore: {kind: %s, %s}", s.kind, s.settings) + loadPolicies}
 	if s.postgres {
 		db := database.Start(t, database.PostgreSQL).Create(t)
 		n.database = startProxy(t, db.Server.Addr)

@@ -80,7 +80,7 @@ func (f Frame) Section(code uint64) Described {
 	return Described{}
 }
 
-// Err returns the refusal that the frame carries, if it is one.
+// Err returns the error that the frame carries, or nil.
 func (f Frame) Err() error {
 	var failure Described
 	switch state := Field[Described](f.Described, 4); {
@@ -92,7 +92,8 @@ func (f Frame) Err() error {
 		failure = Field[Described](state, 0)
 	case f.Code == Disposition && Field[Described](state, 1).Code == Rejected:
 		failure = Field[Described](Field[Described](state, 1), 0)
-	default:
+	}
+	if failure.Value == nil {
 		return nil
 	}
 	return fmt.Errorf("%s: %s", Field[string](failure, 0), Field[string](failure, 1))

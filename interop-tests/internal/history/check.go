@@ -130,7 +130,8 @@ func (w *Work) faults() []Fault {
 
 // orderFaultsLocked checks the order of each producer's messages in each queue.
 // A sole client sees them in order in each session, and sees each for the first time
-// in order over all its sessions. Any other sees in order those that are not redelivered.
+// in order over all its sessions. Nothing can be said of a client with rivals: what
+// the broker gave one of those and never wrote comes back late, and unmarked.
 func (h *History) orderFaultsLocked() (faults []Fault) {
 	type stream struct {
 		producer, consumer *Session
@@ -147,7 +148,7 @@ func (h *History) orderFaultsLocked() (faults []Fault) {
 		return true
 	}
 	for _, d := range h.deliveries {
-		if (d.session.sole || !d.redelivered) && follow(d.fate, d.session) && d.session.sole && d == d.fate.deliveries[0] {
+		if d.session.sole && follow(d.fate, d.session) && d == d.fate.deliveries[0] {
 			follow(d.fate, nil)
 		}
 	}

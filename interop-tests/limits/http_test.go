@@ -1,0 +1,46 @@
+//go:build interop
+
+package limits
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+)
+
+var httpLimits = []limit{
+	// net/http allows itself 4 KiB more.
+	{"HTTP headers", "", 128<<10 - 256, 132<<10 + 1, "431", func(c *client, n int) string {
+		return c.request("GET /api/v1/status", "X-Padding: "+text(n)+"\r\n", "")
+	}},
+	{"API change", "destinations: q", 128 << 10, 128<<10 + 1, "413", func(c *client, n int) string {
+		return c.request("POST /api/v1/destinations/q/purge", "", "{"+strings.Repeat(" ", n-2)+"}")
+	}},
+	{"API send", "", 16 << 20, 16<<20 + 1, "413", func(c *client, n int) string {
+		return c.request("POST /api/v1/destinations/q/messages", "", `{"body":"`+text(n-len(`{"body":""}`))+`"}`)
+	}},
+	{"API page", "", 10000, 10001, "400", func(c *client, n int) string {
+		return c.request(fmt.Sprint("GET /api/v1/destinations?limit=", n), "", "")
+	}},
+}
+
+func (c *client) request(line, headers, body string) string {
+	conn, err := net.Dial("tcp", c.broker.HTTP)
+	harness.Must(c, err)
+	defer func() { _ = conn.Close() }()
+	harness.Must(c, conn.SetDeadline(time.Now().Add(harness.Patience)))
+	c.offer(conn, fmt.Appendf(nil, "%s HTTP/1.1\r\nHost: localhost\r\n%sContent-Length: %d\r\n\r\n%s", line, headers, len(body), body))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	harness.Must(c, err)
+	if response.StatusCode < http.StatusMultipleChoices {
+		return ""
+	}
+	answer, _ := io.ReadAll(response.Body) // the status is enough
+	return response.Status + " " + string(answer)
+}
