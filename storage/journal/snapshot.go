@@ -12,12 +12,17 @@ import (
 // Queues implements storage.Store. It writes a checkpoint first: only the index
 // can tell whether a remove named a record that existed.
 func (s *engine) Queues() ([]storage.QueueState, error) {
+	states, err := s.indexedQueues()
+	if vfs.IsFull(err) {
+		return s.countQueues()
+	}
+	return states, err
+}
+
+func (s *engine) indexedQueues() ([]storage.QueueState, error) {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
-	switch err := s.catchUp(); {
-	case vfs.IsFull(err):
-		return s.countQueues()
-	case err != nil:
+	if err := s.catchUp(); err != nil {
 		return nil, err
 	}
 	return s.index.Queues(s.ctx)
