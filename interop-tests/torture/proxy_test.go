@@ -19,6 +19,8 @@ import (
 type proxy struct {
 	addr    string
 	workers sync.WaitGroup
+	// delay is the time.Duration that each new connection takes.
+	delay atomic.Int64
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -78,6 +80,7 @@ func (p *proxy) dial(client net.Conn) (*tunnel, error) {
 }
 
 func (p *proxy) serve(client net.Conn) {
+	time.Sleep(time.Duration(p.delay.Load()))
 	t, err := p.dial(client)
 	if err != nil {
 		_ = client.Close()

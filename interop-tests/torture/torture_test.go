@@ -197,3 +197,19 @@ func (n *nemesis) stop() {
 	n.master.Launch()
 	n.resume()
 }
+
+func TestReconnectingMayTakeLongerThanALease(t *testing.T) {
+	t.Parallel()
+	db := database.Start(t, database.PostgreSQL).Create(t)
+	p := startProxy(t, db.Server.Addr)
+	b := harness.Start(t, harness.Options{Config: "store: {kind: jdbc, lease: 1s}", Env: []string{"FERRY_DSN=" + db.URL(p.addr)}})
+	p.delay.Store(int64(1200 * time.Millisecond))
+	for _, tunnel := range p.open() {
+		tunnel.close()
+	}
+	b.WaitLog("the database is unavailable")
+	c := harness.ConnectStomp(t, b.STOMP)
+	c.Send("/queue/q", "stored", "persistent:true")
+	c.Subscribe("/queue/q")
+	c.Expect("stored")
+}

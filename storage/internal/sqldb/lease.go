@@ -121,9 +121,12 @@ func (db *DB) extendLease(asked time.Time) {
 }
 
 // keepLease renews the lease, which is also how an idle broker learns of an outage.
+// Its patience doubles with each failure, or a server that takes longer than a
+// lease to connect to would never be reached again.
 func (db *DB) keepLease() {
 	for pause, failures := db.renewEvery(), 0; sleep(db.life, pause); {
-		ctx, cancel := context.WithTimeout(db.life, db.Lease)
+		patience := min(db.Lease<<min(failures, maxDoublings), max(db.Lease, 2*defaultLease))
+		ctx, cancel := context.WithTimeout(db.life, patience)
 		err := db.writers.use(ctx, func(s *session) error {
 			_, err := db.renew(ctx, s)
 			return err
