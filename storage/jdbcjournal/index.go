@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/internal/sqldb"
@@ -66,6 +69,9 @@ func (x *index) Reset() error {
 }
 
 func (x *index) Commit(ctx context.Context, changes *journal.Changes) error {
+	if err := x.requireRoom(changes); err != nil {
+		return err
+	}
 	return x.db.Checkpoint(ctx, func(yield func([]*storage.Batch, error) bool) {
 		for b, err := range changes.Batches(sliceBytes) {
 			if !yield([]*storage.Batch{b}, err) {
@@ -73,6 +79,28 @@ func (x *index) Commit(ctx context.Context, changes *journal.Changes) error {
 			}
 		}
 	}, changes.Checkpoint)
+}
+
+// requireRoom keeps an embedded database from trying a checkpoint that would fill
+// the disk. It writes each body twice, and its log keeps the space even if it
+// fails, which would leave the journal none for the acknowledgements that make room.
+func (x *index) requireRoom(changes *journal.Changes) error {
+	if !x.options.IsEmbedded() {
+		return nil
+	}
+	var need int64
+	for _, lane := range changes.Lanes {
+		for i := range lane.Edits {
+			if e := &lane.Edits[i]; e.Action == journal.Put {
+				need += 2 * e.Weight()
+			}
+		}
+	}
+	space, err := x.fs.Space(x.base.Dir)
+	if need > 0 && err == nil && space.Total > 0 && need > space.Free-space.Reserve()/4 {
+		return fmt.Errorf("SQLite needs %s for it: %w", humanize.IBytes(uint64(need)), syscall.ENOSPC)
+	}
+	return nil
 }
 
 func (x *index) Usage() journal.IndexUsage {
