@@ -106,7 +106,11 @@ func startLoad(t *testing.T, b *harness.Broker) *load {
 	l := &load{t: t, stomp: startProxy(t, b.STOMP), amqp: startProxy(t, b.AMQP), confirmed: make([]atomic.Int64, len(roles))}
 	t.Cleanup(l.stop)
 	l.start(false, role.durable)
-	harness.Eventually(t, "the durable subscriptions", func() bool { return status(b).Subscriptions == 2 })
+	harness.Eventually(t, "the durable subscriptions", func() bool {
+		var list struct{ Total int }
+		b.GetJSON("/api/v1/subscriptions", &list)
+		return list.Total == 2
+	})
 	// A receipt for a later write shows that they are on disk.
 	c := harness.ConnectStomp(t, b.STOMP, "client-id:barrier")
 	c.Subscribe("/topic/barrier", "activemq.subscriptionName:barrier")
@@ -212,8 +216,8 @@ func (l *load) finish(b *harness.Broker) {
 
 // accounts are the API's figures for the broker or a destination.
 type accounts struct {
-	Depth, Subscriptions int64
-	Totals               struct {
+	Depth  int64
+	Totals struct {
 		Enqueued, Acknowledged, DeadLettered, Expired, Retried int64
 		Dropped                                                map[string]int64
 	}
