@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/rs/zerolog"
 
@@ -287,6 +288,27 @@ func FuzzRequests(f *testing.F) {
 			if status, answer := r.do(request, body); status == 500 || status/100 != 3 && !json.Valid([]byte(answer)) {
 				t.Errorf("%s %s: %d %s", request, body, status, answer)
 			}
+		}
+	})
+}
+
+func TestLargeBodiesAreListedOneRequestAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Options{})
+		r.fill("q", 1)
+		r.wholeBodies <- struct{}{}
+		r.want("GET destinations/q/messages", "", 200, `"body":"m0"`)
+		answered := make(chan int, 1)
+		go func() {
+			status, _ := r.do("GET destinations/q/messages?bodyBytes=100000000", "")
+			answered <- status
+		}()
+		if synctest.Wait(); len(answered) > 0 {
+			t.Fatal("it did not wait its turn")
+		}
+		<-r.wholeBodies
+		if status := <-answered; status != 200 {
+			t.Errorf("the status is %d", status)
 		}
 	})
 }

@@ -42,6 +42,22 @@ func listScheduled(c *call) error {
 	})
 }
 
+// inTurnIfLarge serves one request for large bodies at a time, since each may
+// copy a message of the largest size outside the memory limit.
+func (s *Server) inTurnIfLarge(list func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if bodyBytes, _ := c.number("bodyBytes", 0, 0, math.MaxInt); bodyBytes > pageBytes {
+			select {
+			case s.wholeBodies <- struct{}{}:
+				defer func() { <-s.wholeBodies }()
+			case <-c.r.Context().Done():
+				return c.r.Context().Err()
+			}
+		}
+		return list(c)
+	}
+}
+
 // boundFor is the destination that narrows a call about scheduled messages, or empty.
 func (c *call) boundFor() core.Address {
 	if text := c.query.Get("destination"); text != "" {

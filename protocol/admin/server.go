@@ -60,6 +60,8 @@ type Server struct {
 	mux      *http.ServeMux
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
+	// wholeBodies is the one turn at listing messages with bodies larger than a page.
+	wholeBodies chan struct{}
 
 	mu    sync.Mutex
 	state state
@@ -106,7 +108,7 @@ func Listen(address string, options Options) (*Server, error) {
 }
 
 func newServer(options Options, loopback bool) *Server {
-	s := &Server{options: options, log: options.Log, loopback: loopback, mux: http.NewServeMux()}
+	s := &Server{options: options, log: options.Log, loopback: loopback, mux: http.NewServeMux(), wholeBodies: make(chan struct{}, 1)}
 	s.state = state{notReady: "the broker is starting", access: options.Access}
 
 	s.mux.HandleFunc("GET /healthz", s.healthz)
