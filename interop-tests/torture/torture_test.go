@@ -144,8 +144,15 @@ func (n *nemesis) interruptRecovery() {
 
 func (n *nemesis) launchStandby() {
 	n.standby.Launch()
+	var status int
+	var reason string
+	defer func() {
+		if n.t.Failed() {
+			n.t.Logf("the standby's last answer was %d %s", status, reason)
+		}
+	}()
 	harness.Eventually(n.t, "the broker to stand by", func() bool {
-		status, reason := n.standby.Get("/readyz")
+		status, reason = n.standby.Get("/readyz")
 		// A master that is starved for a whole lease loses it.
 		return status == http.StatusOK && n.store.leased() || strings.Contains(strings.ToLower(reason), "standby")
 	})

@@ -123,6 +123,8 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
+// portsGiven holds the UDP port of the same number for each port given out. Test
+// packages run side by side, and this keeps them off a port whose broker is down or yet to start.
 var portsGiven sync.Map
 
 // FreeAddr returns a loopback address that nothing listens on. Its port is below
@@ -132,9 +134,11 @@ func FreeAddr(t testing.TB) string {
 	var err error
 	for range 1000 {
 		addr := fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(10000))
-		if _, given := portsGiven.LoadOrStore(addr, true); given {
+		var claim net.PacketConn
+		if claim, err = net.ListenPacket("udp", addr); err != nil {
 			continue
 		}
+		portsGiven.Store(addr, claim)
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", addr); err == nil {
 			Must(t, listener.Close())
