@@ -9,7 +9,14 @@ import (
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
-// diskWatch measures the embedded database's disk at most a few times a second.
+// The disk is measured again after so long, or once the store has grown by so
+// much, so that fast writes cannot use up the reserve between two measurements.
+const (
+	measureInterval = 200 * time.Millisecond
+	measureBytes    = 64 << 10
+)
+
+// diskWatch measures the embedded database's disk.
 // SQLite needs room in its log even to delete.
 type diskWatch struct {
 	fs  vfs.FS
@@ -18,14 +25,16 @@ type diskWatch struct {
 
 	mu       sync.Mutex
 	measured time.Time
+	usedThen int64
 	alarm    vfs.Alarm
 	full     bool
 }
 
-func (d *diskWatch) isFull() bool {
+func (d *diskWatch) isFull(usedBytes int64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if time.Since(d.measured) > 200*time.Millisecond {
+	if time.Since(d.measured) > measureInterval || usedBytes >= d.usedThen+measureBytes {
+		d.usedThen = usedBytes
 		space, err := d.fs.Space(d.dir)
 		if d.measured = time.Now(); err == nil && space.Total > 0 {
 			d.full = space.Free < space.Reserve()

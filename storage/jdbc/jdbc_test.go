@@ -115,7 +115,7 @@ func TestDiskIsFullAtItsReserve(t *testing.T) {
 		{Total: 1 << 40, Free: 200 << 20}: true, {Total: 1 << 40, Free: 300 << 20}: false,
 		{Total: 80 << 20, Free: 9 << 20}: true, {Total: 80 << 20, Free: 11 << 20}: false,
 	} {
-		if got := (&diskWatch{fs: fixedSpace{space: space}}).isFull(); got != want {
+		if got := (&diskWatch{fs: fixedSpace{space: space}}).isFull(0); got != want {
 			t.Errorf("%+v: full is %t", space, got)
 		}
 	}
@@ -228,4 +228,13 @@ func acks(id storage.QueueID, seqs ...storage.Seq) *storage.Batch {
 		b.Removes = append(b.Removes, storage.Remove{Key: storage.Key{Queue: id, Priority: 4, Seq: seq}, Size: len("body")})
 	}
 	return b
+}
+
+func TestTheDiskIsMeasuredAgainAsSoonAsTheStoreHasGrown(t *testing.T) {
+	watch := &diskWatch{fs: fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 16 << 20}}}
+	before := watch.isFull(0)
+	watch.fs = fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 1 << 20}}
+	if after := watch.isFull(measureBytes); before || !after {
+		t.Errorf("full was %v before the store grew, and %v after", before, after)
+	}
 }
