@@ -22,7 +22,9 @@ if ($verb eq 'send') {
 else {
     $stomp->subscribe({ destination => $destination, ack => 'client-individual' });
     while (1) {
-        my $frame = $stomp->receive_frame or next;    # the next call reconnects
+        # The next call reconnects. If it reached the dying broker's listener, Net::Stomp
+        # would reconnect within its reconnect, and subscribe twice.
+        my $frame = $stomp->receive_frame or do { sleep 1; next };
         $frame->command eq 'MESSAGE' or die 'unexpected ' . $frame->as_string;
         $stomp->ack({ frame => $frame }) unless $frame->body eq 'keep';
         print 'got ', $frame->body, "\n";
