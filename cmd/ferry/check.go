@@ -36,12 +36,12 @@ activemq.xml what becomes of every element. The status is 0 if there are only wa
 		if len(args) == 1 && flags.file == "" {
 			flags.file = args[0]
 		} else if len(args) > 0 {
-			return oneFile(cmd, nil)
+			return wrongArguments(cmd)
 		}
 		cfg, p := flags.read(cmd), newPrinter(cmd.OutOrStdout())
 		switch {
 		case cfg.File == "":
-			return oneFile(cmd, nil)
+			return wrongArguments(cmd)
 		case cfg.Unreadable:
 			return cfg.Err()
 		case cmd.Flags().Changed("destination"):

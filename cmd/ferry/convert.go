@@ -20,7 +20,7 @@ Placeholders are filled in and paths are made absolute. Passwords are written in
 plain, so keep the result private. What ferry does not support is listed in a
 comment, and each networkConnector becomes a commented bridge.`,
 		Example:           "  ferry convert conf/activemq.xml > ferry.yaml",
-		Args:              oneFile,
+		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"xml"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !config.IsXML(args[0]) {

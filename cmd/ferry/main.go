@@ -79,15 +79,12 @@ func newStoreCommand() *cobra.Command {
 func takes(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
-			return fmt.Errorf("wrong number of arguments; the usage is: %s", cmd.UseLine())
+			return wrongArguments(cmd)
 		}
 		return nil
 	}
 }
 
-func oneFile(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("expected one file, as in `ferry %s`", cmd.Use)
-	}
-	return nil
+func wrongArguments(cmd *cobra.Command) error {
+	return fmt.Errorf("wrong number of arguments; the usage is: %s", cmd.UseLine())
 }
