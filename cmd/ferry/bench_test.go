@@ -40,12 +40,6 @@ func benchBroker(t *testing.T) (broker *core.Broker, address string) {
 	return broker, port.Addr().String()
 }
 
-func runLine(ctx context.Context, line string) (stdout, stderr string, status int) {
-	var out, errs strings.Builder
-	status = run(ctx, strings.Fields(line), strings.NewReader(""), &out, &errs)
-	return out.String(), errs.String(), status
-}
-
 func TestBenchAccountsForItsMessagesAndLeavesNone(t *testing.T) {
 	for flags, received := range map[string]int64{
 		"stomp://%s --destinations 3 --size 2KB": 500,
@@ -56,7 +50,7 @@ func TestBenchAccountsForItsMessagesAndLeavesNone(t *testing.T) {
 		t.Run(flags, func(t *testing.T) {
 			t.Parallel()
 			broker, address := benchBroker(t)
-			stdout, stderr, status := runLine(t.Context(), "bench --json -n 500 --url "+strings.Replace(flags, "%s", address, 1))
+			stdout, stderr, status := runLine(t, "bench --json -n 500 --url "+strings.Replace(flags, "%s", address, 1))
 			var report benchReport
 			if err := json.Unmarshal([]byte(stdout), &report); err != nil || status != 0 || report.Sent != 500 || report.Received != received {
 				t.Errorf("status %d, %v:\n%s%s", status, err, stdout, stderr)
@@ -70,7 +64,7 @@ func TestBenchAccountsForItsMessagesAndLeavesNone(t *testing.T) {
 
 func TestBenchRefusesBadInputAndTouchesNothing(t *testing.T) {
 	broker, address := benchBroker(t)
-	if _, stderr, status := runLine(t.Context(), "send orders precious --url amqp://"+address); status != 0 {
+	if _, stderr, status := runLine(t, "send orders precious --url amqp://"+address); status != 0 {
 		t.Fatal(stderr)
 	}
 	for flags, want := range map[string]string{
@@ -81,7 +75,7 @@ func TestBenchRefusesBadInputAndTouchesNothing(t *testing.T) {
 		"--url http://" + address: "must start with stomp://",
 		"--destination orders --persistent=false": "not the benchmark's",
 	} {
-		if _, stderr, status := runLine(t.Context(), "bench -n 10 --url "+address+" "+flags); status != 1 || !strings.Contains(stderr, want) {
+		if _, stderr, status := runLine(t, "bench -n 10 --url "+address+" "+flags); status != 1 || !strings.Contains(stderr, want) {
 			t.Errorf("%s: status %d and %q, want %q", flags, status, stderr, want)
 		}
 	}

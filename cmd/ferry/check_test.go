@@ -1,8 +1,6 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -10,17 +8,11 @@ import (
 // runOnFile runs a command line in which FILE stands for a new file.
 func runOnFile(t *testing.T, name, text, line string) (stdout, stderr string, status int) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	args := strings.Fields(line)
+	path, args := newFile(t, name, text), strings.Fields(line)
 	for i := range args {
 		args[i] = strings.Replace(args[i], "FILE", path, 1)
 	}
-	var out, errs strings.Builder
-	status = run(t.Context(), args, strings.NewReader(""), &out, &errs)
-	return out.String(), errs.String(), status
+	return ferry(t, "", args...)
 }
 
 // wantPhrases looks for phrases in order, however the text is aligned.

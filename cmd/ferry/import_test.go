@@ -28,16 +28,13 @@ func activeMQData(t *testing.T) string {
 // wantImport runs `ferry import`, and matches each pattern against its output.
 func wantImport(t *testing.T, args []string, status int, patterns ...string) string {
 	t.Helper()
-	var output strings.Builder
-	if got := run(t.Context(), append([]string{"import"}, args...), strings.NewReader(""), &output, &output); got != status {
-		t.Fatalf("import %q ended with %d, want %d:\n%s", args, got, status, &output)
-	}
+	output := wantRun(t, append([]string{"import"}, args...), status)
 	for _, pattern := range patterns {
-		if !regexp.MustCompile(pattern).MatchString(output.String()) {
-			t.Errorf("the output of import %q lacks %q:\n%s", args, pattern, &output)
+		if !regexp.MustCompile(pattern).MatchString(output) {
+			t.Errorf("the output of import %q lacks %q:\n%s", args, pattern, output)
 		}
 	}
-	return output.String()
+	return output
 }
 
 func TestImportIntoEachStore(t *testing.T) {

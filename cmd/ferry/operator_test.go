@@ -6,7 +6,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/ferrymq/ferry/protocol/admin"
@@ -44,10 +43,7 @@ func TestAMistakenCommandIsRefusedBeforeItCallsTheBroker(t *testing.T) {
 		{[]string{"connections", "close"}, "the usage is: ferry connections close ID"},
 		{[]string{"send", "q", "--file", "absent\x1b[2J"}, `absent\x1b[2J`},
 	} {
-		var output strings.Builder
-		if run(t.Context(), c.args, strings.NewReader(""), &output, &output) == 0 || !strings.Contains(output.String(), c.want) {
-			t.Errorf("%q printed %q, want %q", c.args, &output, c.want)
-		}
+		wantRun(t, c.args, 1, c.want)
 	}
 }
 
@@ -69,10 +65,9 @@ func TestABackupThatIsCutOffPointsToTheBrokersLog(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	}))
 	defer api.Close()
-	folder, root := t.TempDir(), newRootCommand()
-	root.SetArgs([]string{"backup", filepath.Join(folder, "saved"), "--url", api.URL})
-	err := root.ExecuteContext(t.Context())
-	if left, _ := os.ReadDir(folder); err == nil || !strings.Contains(err.Error(), "its log says why") || len(left) > 0 {
-		t.Errorf("got %v, and the files %v", err, left)
+	folder := t.TempDir()
+	wantRun(t, []string{"backup", filepath.Join(folder, "saved"), "--url", api.URL}, 1, "its log says why")
+	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 {
+		t.Errorf("the folder holds %v, %v", left, err)
 	}
 }

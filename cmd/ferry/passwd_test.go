@@ -13,11 +13,11 @@ func TestPasswdPrintsAHashThatLogsIn(t *testing.T) {
 		"BOM and CRLF": "\ufeffs å\r\n\r\n",
 		"UTF-16":       "\xff\xfes\x00 \x00\xe5\x00\n\x00",
 	} {
-		var stdout, stderr strings.Builder
-		if run(t.Context(), []string{"passwd"}, strings.NewReader(input), &stdout, &stderr) != 0 {
-			t.Fatalf("%s: %s", name, &stderr)
+		stdout, stderr, status := ferry(t, input, "passwd")
+		if status != 0 {
+			t.Fatalf("%s: %s", name, stderr)
 		}
-		hash := strings.TrimSpace(stdout.String())
+		hash := strings.TrimSpace(stdout)
 		authority, err := auth.New(auth.Config{Users: []auth.User{{Name: "ann", Password: hash}}})
 		if err == nil {
 			_, err = authority.Login(auth.Credentials{User: "ann", Password: "s å"})
@@ -35,9 +35,8 @@ func TestPasswdRefusesWithoutRepeatingThePassword(t *testing.T) {
 		{"passwd", strings.Repeat("hunter2", 11), "at most 72"},
 		{"passwd hunter2", "", "takes no argument"},
 	} {
-		var output strings.Builder
-		status := run(t.Context(), strings.Fields(c.line), strings.NewReader(c.input), &output, &output)
-		if got := output.String(); status == 0 || !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") {
+		stdout, stderr, status := ferry(t, c.input, strings.Fields(c.line)...)
+		if got := stdout + stderr; status == 0 || !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") {
 			t.Errorf("status %d and %q, want %q", status, got, c.want)
 		}
 	}

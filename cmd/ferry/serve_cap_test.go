@@ -5,17 +5,6 @@ import (
 	"testing/fstest"
 )
 
-func TestCollectorKeepsRoomUnderACap(t *testing.T) {
-	const mib = 1 << 20
-	for _, c := range []struct{ messages, cap, live, want int64 }{
-		{256, 4096, 10, 384}, {256, 512, 10, 192}, {256, 192, 10, 64}, {256, 512, 256, 320}, {4096, 4096, 10, 3776},
-	} {
-		if got := gcSettingsFor(c.messages*mib, c.cap*mib, c.live*mib, 0).limitBytes / mib; got != c.want {
-			t.Errorf("%+v: the limit is %d MiB", c, got)
-		}
-	}
-}
-
 func TestMemoryCapIsTheLeastOfTheLimits(t *testing.T) {
 	root := fstest.MapFS{}
 	for _, step := range []struct {

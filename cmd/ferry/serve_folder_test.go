@@ -43,32 +43,33 @@ func TestTheSuggestedImportOfTablesHasTheirPrefixAndTheScheduler(t *testing.T) {
 }
 
 func TestTheSuggestedImportBringsEverything(t *testing.T) {
-	for name, arrange := range map[string]func(data string) error{
-		"KahaDB": func(string) error { return nil },
-		"beside a backup": func(data string) error {
+	for name, c := range map[string]struct {
+		arrange func(data string) error
+		read    string
+	}{
+		"KahaDB": {func(string) error { return nil }, `kahadb\n`},
+		"beside a backup": {func(data string) error {
 			return os.CopyFS(filepath.Join(data, "backup"), os.DirFS(filepath.Join(data, "kahadb")))
-		},
-		"mKahaDB": func(data string) error {
+		}, `kahadb\n`},
+		"mKahaDB": {func(data string) error {
 			multi := filepath.Join(data, "mKahaDB")
 			return errors.Join(os.MkdirAll(filepath.Join(multi, "txStore"), 0o700),
 				os.CopyFS(filepath.Join(multi, "a"), os.DirFS(filepath.Join(data, "kahadb"))),
 				os.Rename(filepath.Join(data, "kahadb"), filepath.Join(multi, "b")))
-		},
+		}, `mKahaDB.a\nRead .*mKahaDB.b\n`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			data := activeMQData(t)
-			if err := arrange(data); err != nil {
+			if err := c.arrange(data); err != nil {
 				t.Fatal(err)
 			}
-			var refusal strings.Builder
-			run(t.Context(), []string{"serve", "--data", data, "--stomp", "off", "--amqp", "off", "--http", "off"}, strings.NewReader(""), &refusal, &refusal)
-			_, rest, found := strings.Cut(refusal.String(), "`ferry import ")
+			refusal := wantRun(t, []string{"serve", "--data", data, "--stomp", "off", "--amqp", "off", "--http", "off"}, 1)
+			_, rest, found := strings.Cut(refusal, "`ferry import ")
 			if !found {
-				t.Fatalf("serve suggests no import: %s", &refusal)
+				t.Fatalf("serve suggests no import: %s", refusal)
 			}
 			command, _, _ := strings.Cut(rest, "`")
-			read := map[bool]string{false: `kahadb\n`, true: `mKahaDB.a\nRead .*mKahaDB.b\n`}[name == "mKahaDB"]
-			wantImport(t, strings.Fields(command), 0, read, `queue://later \(scheduled\) +3`, "Imported 25 messages")
+			wantImport(t, strings.Fields(command), 0, c.read, `queue://later \(scheduled\) +3`, "Imported 25 messages")
 		})
 	}
 }

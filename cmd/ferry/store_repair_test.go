@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/ferrymq/ferry/storage"
@@ -18,13 +17,7 @@ func TestVerifyAndRepairSayWhatWasLost(t *testing.T) {
 	dir := filepath.Join(data, "kahadb")
 	expect := func(verb string, status int, texts ...string) {
 		t.Helper()
-		var out bytes.Buffer
-		got := run(t.Context(), []string{"store", verb, "--data", data}, nil, &out, &out)
-		for _, text := range texts {
-			if got != status || !strings.Contains(out.String(), text) {
-				t.Fatalf("%s exited %d, want %d and %q:\n%s", verb, got, status, text, &out)
-			}
-		}
+		wantRun(t, []string{"store", verb, "--data", data}, status, texts...)
 	}
 	expect("repair", 1, "holds no leveldb store")
 

@@ -1,18 +1,9 @@
 package main
 
-import (
-	"bytes"
-	"os"
-	"path/filepath"
-	"strings"
-	"testing"
-)
+import "testing"
 
 func TestSchemaFollowsTheConfiguredDatabase(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "ferry.yaml")
-	if err := os.WriteFile(file, []byte("store: {kind: jdbc-journal, dsn: 'jdbc:mysql://db/q', tablePrefix: east_}\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file := newFile(t, "ferry.yaml", "store: {kind: jdbc-journal, dsn: 'jdbc:mysql://db/q', tablePrefix: east_}\n")
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -25,10 +16,6 @@ func TestSchemaFollowsTheConfiguredDatabase(t *testing.T) {
 		{[]string{"--store", "kahadb"}, 1, "has no tables"},
 		{[]string{"--dsn", "jdbc:oracle:thin:@db"}, 1, "oracle is not supported"},
 	} {
-		var out bytes.Buffer
-		status := run(t.Context(), append([]string{"store", "schema"}, c.args...), nil, &out, &out)
-		if status != c.status || !strings.Contains(out.String(), c.want) {
-			t.Errorf("%q exited %d, want %d and %q:\n%s", c.args, status, c.status, c.want, &out)
-		}
+		wantRun(t, append([]string{"store", "schema"}, c.args...), c.status, c.want)
 	}
 }
