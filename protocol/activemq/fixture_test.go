@@ -143,3 +143,10 @@ func totals(report *Report) (imported, repeated int64) {
 	}
 	return imported, repeated
 }
+
+func wantTotals(t *testing.T, report *Report, imported, repeated int64) {
+	t.Helper()
+	if gotImported, gotRepeated := totals(report); gotImported != imported || gotRepeated != repeated {
+		t.Errorf("imported %d and passed over %d, want %d and %d", gotImported, gotRepeated, imported, repeated)
+	}
+}

@@ -9,13 +9,6 @@ import (
 	"github.com/ferrymq/ferry/storage"
 )
 
-func wantTotals(t *testing.T, report *Report, imported, repeated int64) {
-	t.Helper()
-	if gotImported, gotRepeated := totals(report); gotImported != imported || gotRepeated != repeated {
-		t.Errorf("imported %d and passed over %d, want %d and %d", gotImported, gotRepeated, imported, repeated)
-	}
-}
-
 func TestNothingIsImportedTwice(t *testing.T) {
 	options, store := Options{Dir: fixture(t, "openwire11")}, newStore(t)
 	report, err := tryImport(t, options, store, true)
@@ -99,22 +92,4 @@ func TestAStoreThatFailsEndsTheImport(t *testing.T) {
 	if _, err := tryImport(t, Options{Dir: dir}, store, false); !errors.Is(err, storage.ErrClosed) {
 		t.Errorf("got %v, want ErrClosed", err)
 	}
-}
-
-func BenchmarkImport(b *testing.B) {
-	const count = 20_000
-	dir := b.TempDir()
-	var records [][]byte
-	for n := range count {
-		w := numbered("q", n)
-		w.content = sized(make([]byte, 1024))
-		records = append(records, record(commandAdd, addFields(w)))
-	}
-	writeLog(b, dir, 1, records...)
-	b.ReportAllocs()
-	for b.Loop() {
-		_, err := tryImport(b, Options{Dir: dir}, newStore(b), true)
-		must(b, err)
-	}
-	b.ReportMetric(float64(b.N)*count/b.Elapsed().Seconds(), "messages/s")
 }

@@ -91,3 +91,39 @@ func TestAccess(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryChangeIsLoggedWithWhoMadeIt(t *testing.T) {
+	r := newRig(t, Options{Reload: func() (Reloaded, error) { return Reloaded{NeedRestart: []string{"store"}}, nil }})
+	r.fill("q", 2)
+	r.SetAccess(Access{Users: testUsers(t), RequireLogin: true})
+	login := func(user string) []string {
+		request := httptest.NewRequest(http.MethodGet, "/", nil)
+		request.SetBasicAuth(user, user+"-secret")
+		return []string{"Authorization", request.Header.Get("Authorization")}
+	}
+	for _, tc := range []struct{ action, request, body string }{
+		{"send", "POST destinations/q/messages", "{}"},
+		{"pause", "POST destinations/q/pause", ""},
+		{"resume", "POST destinations/q/resume", ""},
+		{"move", "POST destinations/q/move", `{"to": "p", "limit": 1}`},
+		{"replay", "POST destinations/q/replay", ""},
+		{"purge", "POST destinations/q/purge", ""},
+		{"cancel", "POST scheduled/cancel", ""},
+		{"delete", "DELETE destinations/q", ""},
+		{"reload", "POST reload", ""},
+	} {
+		r.want(tc.request, tc.body, 403, "may only look", login("watch")...)
+		r.logged.Reset()
+		if status, answer := r.do(tc.request, tc.body, login("root")...); status >= 300 {
+			t.Errorf("%s: %d %s", tc.request, status, answer)
+		}
+		if want := `"level":"info","action":"` + tc.action + `","user":"root","remote":"192.0.2.1`; !strings.Contains(r.logged.String(), want) {
+			t.Errorf("%s logged %s", tc.request, r.logged)
+		}
+	}
+	r.want("GET status", "", 200, `"user":"watch","readOnly":true`, login("watch")...)
+	r.want("GET /metrics", "", 200, "ferry_ready")
+	r.SetAccess(Access{Users: testUsers(t), RequireLogin: true, ProtectMetrics: true})
+	r.want("GET /metrics", "", 401, "login")
+	r.want("GET /readyz", "", 200, "ready")
+}

@@ -70,7 +70,11 @@ func TestDocumentedMetricsExist(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, name := range regexp.MustCompile(`ferry_[a-z_]*[a-z]\b`).FindAllString(string(page), -1) {
+		names := regexp.MustCompile(`ferry_[a-z_]*[a-z]\b`).FindAllString(string(page), -1)
+		if len(names) == 0 {
+			t.Errorf("%s names no metric", file)
+		}
+		for _, name := range names {
 			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(text) {
 				t.Errorf("%s names %s, which is not a metric", file, name)
 			}
