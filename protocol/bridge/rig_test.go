@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -275,4 +276,11 @@ func (n *node) wantHeld(queue string, bodies ...string) {
 	n.send(queue, text("end"))
 	c.expect("end")
 	must(n.t, c.session.Close())
+}
+
+func numbered(count int) (bodies []string, messages []message.Message) {
+	for n := range count {
+		bodies, messages = append(bodies, strconv.Itoa(n)), append(messages, text(strconv.Itoa(n)))
+	}
+	return bodies, messages
 }
