@@ -124,3 +124,10 @@ func (r *rig) meddler(nth int, change func(a, b *stompwire.Frame) []*stompwire.F
 	})
 	return port.Addr().String()
 }
+
+func (r *rig) wantEmpty() {
+	r.Helper()
+	if stats := r.broker.Stats(); stats.Depth != 0 {
+		r.Errorf("the broker still holds messages: %+v", stats)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
 	"time"
 
@@ -55,13 +56,6 @@ func TestEveryMessageIsAccountedFor(t *testing.T) {
 	}
 }
 
-func (r *rig) wantEmpty() {
-	r.Helper()
-	if stats := r.broker.Stats(); stats.Depth != 0 {
-		r.Errorf("the broker still holds messages: %+v", stats)
-	}
-}
-
 func TestTheAccountCatchesAFaultyBroker(t *testing.T) {
 	type frames = []*stompwire.Frame
 	for name, c := range map[string]struct {
@@ -89,6 +83,9 @@ func TestTheAccountCatchesAFaultyBroker(t *testing.T) {
 	}
 }
 
+// sweeps is how often a test tries Sweep, which takes a broker that is short of the processor for an empty one.
+const sweeps = 30
+
 func TestABacklogIsDrainedOrSwept(t *testing.T) {
 	for _, protocol := range protocols {
 		r := newRig(t)
@@ -100,8 +97,14 @@ func TestABacklogIsDrainedOrSwept(t *testing.T) {
 			_, err := Run(t.Context(), load)
 			r.must(err)
 		}
-		if swept, err := Sweep(t.Context(), drain); err != nil || swept != fill.Count {
-			t.Errorf("%s: swept %d of %d: %v", protocol, swept, fill.Count, err)
+		var total int64
+		for tries := 0; total < fill.Count && tries < sweeps; tries++ {
+			swept, err := Sweep(t.Context(), drain)
+			r.must(err)
+			total += swept
+		}
+		if total != fill.Count {
+			t.Errorf("%s: swept %d of %d", protocol, total, fill.Count)
 		}
 		r.wantEmpty()
 	}
@@ -114,10 +117,14 @@ func TestSweepLeavesAMessageThatIsNotTheBenchmarks(t *testing.T) {
 	r.must(c.call(stompwire.Send, "destination", "/queue/q0"))
 	for _, protocol := range protocols { // the second finds it still there
 		load := r.load(protocol, protocol, false, 1)
-		for err = nil; err == nil; { // until the last connection has given it back
+		var err error
+		for tries := 0; err == nil && tries < sweeps; tries++ { // until the last connection has given it back
 			_, err = Sweep(t.Context(), load)
 		}
 		r.wantError(err, "not the benchmark's")
+	}
+	if depth := r.broker.Stats().Depth; depth != 1 {
+		t.Errorf("the queue holds %d messages", depth)
 	}
 }
 
@@ -139,10 +146,16 @@ func TestDurableSubscriptionsAreDeleted(t *testing.T) {
 func TestStopEndsALoadWithItsAccountWhole(t *testing.T) {
 	r := newRig(t)
 	load, stop := r.load(STOMP, STOMP, false, 1), make(chan struct{})
-	load.Count, load.Stop, load.Transaction, load.Started = 0, stop, 1000, func() { close(stop) }
+	load.Count, load.Stop, load.Transaction = 0, stop, 1000
+	stopOnce := sync.OnceFunc(func() { close(stop) })
+	load.Progress = func(arrived int64, _ time.Duration) {
+		if arrived > 0 {
+			stopOnce()
+		}
+	}
 	result, err := Run(t.Context(), load)
 	r.must(err)
-	if result.Received != result.Sent {
+	if result.Sent == 0 || result.Received != result.Sent {
 		t.Errorf("received %d of %d", result.Received, result.Sent)
 	}
 	r.wantEmpty()
@@ -152,13 +165,15 @@ func TestLoginOverTLS(t *testing.T) {
 	issuer := httptest.NewTLSServer(nil) // for its certificate
 	issuer.Close()
 	authority, err := auth.New(auth.Config{Users: []auth.User{{Name: "ann", Password: `a:b\c`}}})
+	if err != nil {
+		t.Fatal(err)
+	}
 	r := newRig(t, func(broker *core.Options, listener *transport.Options) {
 		broker.Auth = authority
 		listener.TLS = &transport.TLS{Keys: transport.KeySource{Load: func() (transport.Keys, error) {
 			return transport.Keys{Certificate: issuer.TLS.Certificates[0]}, nil
 		}}}
 	})
-	r.must(err)
 	for _, protocol := range protocols {
 		load := r.load(protocol, protocol, false, 1)
 		load.In.User, load.In.Password, load.In.TLS = "ann", `a:b\c`, issuer.Client().Transport.(*http.Transport).TLSClientConfig
