@@ -115,7 +115,7 @@ func TestAWokenMasterNeitherConfirmsNorDelivers(t *testing.T) {
 
 func TestTakeoverOnASharedFolder(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []string{"leveldb", "kahadb", "amq", "jdbc", "jdbc-journal"} {
+	for _, kind := range durableStores {
 		t.Run(kind, func(t *testing.T) {
 			options := harness.Options{Args: []string{"--store", kind}, Data: t.TempDir()}
 			master, standby, a := harness.Start(t, options), harness.New(t, options), &audit{t: t}

@@ -10,7 +10,7 @@ import (
 )
 
 func TestConfirmedMessagesSurviveKill(t *testing.T) {
-	for _, store := range []string{"leveldb", "kahadb", "amq", "jdbc", "jdbc-journal"} {
+	for _, store := range durableStores {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
 			sendKillAndDrain(t, harness.Start(t, harness.Options{Args: []string{"--store", store}}))

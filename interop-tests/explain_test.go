@@ -1,8 +1,8 @@
 package interop
 
 import (
-	"bufio"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -75,7 +75,6 @@ func TestExplainNamesEachCause(t *testing.T) {
 		}
 	}
 	stall := []string{"ack:client-individual", "activemq.prefetchSize:2"}
-	reject := func(c *harness.Stomp) { c.Call("NACK", "id:"+c.Receive().Headers["ack"]) }
 
 	connect("amnesiac").Subscribe("/queue/unanswered", "ack:client")
 	fill("/queue/unanswered")
@@ -199,13 +198,14 @@ func TestExplainRaisesNothingOnAHealthyBusyQueue(t *testing.T) {
 	feed, err := sender.StdinPipe()
 	harness.Must(t, err)
 	harness.Spawn(t, sender)
-	lines := bufio.NewWriter(feed)
-	for range 15 {
-		_, _ = lines.WriteString(strings.Repeat("job\n", 500))
-		harness.Must(t, lines.Flush())
+	const rounds, jobs = 15, 500
+	for range rounds {
+		_, err := io.WriteString(feed, strings.Repeat("job\n", jobs))
+		harness.Must(t, err)
 		if own, all := o.causes("busy"), o.causes(); own+all != "" {
 			t.Fatalf("a healthy queue shows %q, and its broker %q", own, all)
 		}
 	}
 	o.says("queue://busy is healthy", "explain", "busy", "--check")
+	harness.Eventually(t, "every job to have passed", func() bool { return o.broker.Metrics()["ferry_acknowledged_total"] == rounds*jobs })
 }

@@ -18,8 +18,6 @@ import (
 // a data folder of each store, and a backup. Archives are added, and never rewritten.
 var newFormats = flag.String("write-formats", "", "first add testdata/formats/`RELEASE`.zip, written by this checkout")
 
-var formatStores = []string{"leveldb", "kahadb", "amq", "jdbc", "jdbc-journal"}
-
 const formatBackup = "ferry.backup"
 
 func TestEveryReleasesDataOpensWhole(t *testing.T) {
@@ -38,7 +36,7 @@ func TestEveryReleasesDataOpensWhole(t *testing.T) {
 			dir := t.TempDir()
 			harness.Must(t, os.CopyFS(dir, archive))
 			harness.Must(t, archive.Close())
-			for _, kind := range formatStores {
+			for _, kind := range durableStores {
 				t.Run(kind, func(t *testing.T) {
 					expectFormatContent(t, harness.Start(t, harness.Options{Data: filepath.Join(dir, kind), Args: []string{"--store", kind}}))
 				})
@@ -55,10 +53,10 @@ func TestEveryReleasesDataOpensWhole(t *testing.T) {
 
 func writeFormats(t *testing.T, path string) {
 	dir := t.TempDir()
-	for _, kind := range formatStores {
+	for _, kind := range durableStores {
 		b := harness.Start(t, harness.Options{Data: filepath.Join(dir, kind), Args: []string{"--store", kind}})
 		writeFormatContent(t, b)
-		if kind == formatStores[0] {
+		if kind == durableStores[0] {
 			wantRun(t, 0, "", "backup", filepath.Join(dir, formatBackup), "--url", b.URL())
 		}
 		b.Kill()
@@ -93,7 +91,7 @@ func writeFormatContent(t *testing.T, b *harness.Broker) {
 	wantRun(t, 0, "", "pause", "paused", "--url", b.URL())
 	c.Send("/queue/rejected", "dead", persistent)
 	c.Subscribe("/queue/rejected", individual)
-	c.Call("NACK", "id:"+c.Receive().Headers["ack"])
+	reject(c)
 	a := harness.ConnectAMQP(t, b.AMQP, nil)
 	harness.Must(t, a.Sender("typed").Send(harness.Context(t), formatAMQPMessage(), nil))
 	c.Send("/queue/failed", "noted", persistent)

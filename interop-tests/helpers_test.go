@@ -3,12 +3,13 @@ package interop
 import (
 	"archive/zip"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 )
+
+var durableStores = []string{"leveldb", "kahadb", "amq", "jdbc", "jdbc-journal"}
 
 func wantRun(t *testing.T, status int, part string, args ...string) {
 	t.Helper()
@@ -60,12 +61,5 @@ func writeArchive(t *testing.T, path, dir string) {
 	harness.Must(t, file.Close())
 }
 
-// activeMQFolders returns a data folder, and the folder in it that looks like ActiveMQ's KahaDB.
-func activeMQFolders(t *testing.T) (data, kahaDB string) {
-	t.Helper()
-	data = t.TempDir()
-	kahaDB = filepath.Join(data, "kahadb")
-	harness.Must(t, os.Mkdir(kahaDB, 0o700))
-	harness.Must(t, os.WriteFile(filepath.Join(kahaDB, "db-1.log"), []byte("\x00\x00\x00\x1c\x02WRITE BATCH"), 0o600))
-	return data, kahaDB
-}
+// reject receives a message and rejects it.
+func reject(c *harness.Stomp) { c.Call("NACK", "id:"+c.Receive().Headers["ack"]) }

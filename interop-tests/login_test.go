@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -118,15 +119,21 @@ users:
 		}
 	}
 	for _, path := range []string{"/metrics", "/api/v1/connections"} {
-		_, body := b.Get(path)
+		status, body := b.Get(path)
+		if status != http.StatusOK {
+			t.Errorf("%s gave %d %s", path, status, body)
+		}
 		shown = append(shown, body)
 	}
-	report, _ := harness.Run(t, "check", filepath.Join(b.Dir, "ferry.yaml"))
+	check := harness.Command(harness.Binary(t), "check", filepath.Join(b.Dir, "ferry.yaml"))
+	check.Env = append(check.Env, "SECRET=hunter2-env")
+	report, err := check.CombinedOutput()
+	harness.Must(t, err)
 	b.Stop()
 	if !strings.Contains(b.Log(), "nobody") {
 		t.Error("the failed login is not logged")
 	}
-	for _, text := range append(shown, report, b.Log()) {
+	for _, text := range append(shown, string(report), b.Log()) {
 		for _, secret := range []string{"hunter2", hash, base64.StdEncoding.EncodeToString([]byte("\x00plain\x00hunter2"))[:16]} {
 			if at := strings.Index(text, secret); at >= 0 {
 				t.Errorf("a password is shown: %.300q", text[max(0, at-200):])

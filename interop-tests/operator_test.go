@@ -71,7 +71,6 @@ func TestPauseOutlastsARestart(t *testing.T) {
 
 func TestReplayReturnsEachDeadLetterToItsOwnOrigin(t *testing.T) {
 	o := startOperator(t, "")
-	reject := func(c *harness.Stomp) { c.Call("NACK", "id:"+c.Receive().Headers["ack"]) }
 	for _, queue := range []string{"/queue/a", "/queue/b"} {
 		c := harness.ConnectStomp(t, o.broker.STOMP)
 		c.Subscribe(queue, "ack:client-individual")

@@ -2,10 +2,8 @@ package interop
 
 import (
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -60,19 +58,6 @@ func TestForeignStoreIsRefusedUntouched(t *testing.T) {
 	expectQueueHolds(t, harness.ConnectStomp(t, owner.STOMP), "/queue/orders", "kept")
 }
 
-func TestActiveMQsFolderIsRefusedUntouched(t *testing.T) {
-	t.Parallel()
-	data, kahadb := activeMQFolders(t)
-	for _, store := range []string{"leveldb", "kahadb"} {
-		expectRefusedStart(t, harness.New(t, harness.Options{Data: data, Args: []string{"--store", store}}), kahadb, "ferry import")
-	}
-	for _, folder := range []string{data, kahadb} {
-		if entries, err := os.ReadDir(folder); err != nil || len(entries) != 1 {
-			t.Errorf("%s now holds %v, %v", folder, entries, err)
-		}
-	}
-}
-
 func TestStartLeavesOtherFilesInTheDataFolder(t *testing.T) {
 	t.Parallel()
 	b := harness.New(t, harness.Options{Data: t.TempDir()})
@@ -85,34 +70,53 @@ func TestStartLeavesOtherFilesInTheDataFolder(t *testing.T) {
 	harness.Must(t, err)
 }
 
-func TestSecondBrokerOnAFolderWaitsAsStandby(t *testing.T) {
+func TestNoEmptyStoreIsStartedBesideAnother(t *testing.T) {
 	t.Parallel()
-	master := harness.Start(t, harness.Options{})
-	harness.ConnectAMQP(t, master.AMQP, nil).Send("orders", "before")
-
-	// It has the master's ports for clients, which it must leave alone while it waits.
-	standby := harness.New(t, harness.Options{Data: master.Data, Args: []string{"--stomp", master.STOMP, "--amqp", master.AMQP}})
-	standby.Launch()
-	standby.WaitLog(strconv.Itoa(master.PID()))
-	harness.Eventually(t, "the standby's HTTP port", func() bool { return harness.Listening(standby.HTTP) })
-	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
-		if status, body := standby.Get(path); status != want {
-			t.Errorf("%s gave %d %s", path, status, body)
+	owner := harness.Start(t, harness.Options{Args: []string{"--store", "kahadb"}})
+	owner.Stop()
+	for data, want := range map[string]string{owner.Data: "--store kahadb", filepath.Join(owner.Data, "kahadb"): "a store's own folder"} {
+		expectRefusedStart(t, harness.New(t, harness.Options{Data: data}), want)
+		if _, err := os.Stat(filepath.Join(data, "leveldb")); err == nil {
+			t.Errorf("a store was made in %s", data)
 		}
 	}
-	harness.ConnectAMQP(t, master.AMQP, nil).Send("orders", "meanwhile")
-
-	master.Kill()
-	standby.WaitReady()
-	expectQueueHolds(t, harness.ConnectStomp(t, master.STOMP), "/queue/orders", "before", "meanwhile")
 }
 
-func TestStandbyStopsCleanly(t *testing.T) {
+func TestDataFolderIsCheckedEvenIfTheStoreIsElsewhere(t *testing.T) {
 	t.Parallel()
-	master := harness.Start(t, harness.Options{})
-	standby := harness.New(t, harness.Options{Data: master.Data, Args: []string{"--http", master.HTTP}})
-	standby.Launch()
-	standby.WaitLog(strconv.Itoa(master.PID()))
-	standby.Stop()
-	harness.ConnectAMQP(t, master.AMQP, nil).Send("orders", "still served")
+	b := harness.New(t, harness.Options{Config: "store: {directory: elsewhere}"})
+	harness.Must(t, os.MkdirAll(b.Data, 0o700))
+	harness.Must(t, os.WriteFile(filepath.Join(b.Data, "scratch"), nil, 0o600))
+	expectRefusedStart(t, b, "must be writable")
+}
+
+func TestActiveMQsDataIsLeftUntouchedAndAnsweredWithTheImportCommand(t *testing.T) {
+	t.Parallel()
+	data := t.TempDir()
+	kahaDB := filepath.Join(data, "kahadb")
+	harness.Must(t, os.Mkdir(kahaDB, 0o700))
+	harness.Must(t, os.WriteFile(filepath.Join(kahaDB, "db-1.log"), []byte("\x00\x00\x00\x1c\x02WRITE BATCH"), 0o600))
+	kahaDBIn := func(folder string) string {
+		return harness.XML(`<persistenceAdapter><kahaDB directory="` + folder + `"/></persistenceAdapter>`)
+	}
+	beside := "serve with --data " + data + "-ferry"
+	for _, c := range []struct {
+		options harness.Options
+		remedy  string
+	}{
+		{harness.Options{Data: data}, beside},
+		{harness.Options{Data: data, Args: []string{"--store", "kahadb"}}, beside},
+		{harness.Options{Data: data, Config: kahaDBIn("${activemq.data}/kahadb")}, beside},
+		{harness.Options{Config: kahaDBIn(kahaDB)}, "<kahaDB directory> to a new folder"},
+	} {
+		b := harness.New(t, c.options)
+		if expectRefusedStart(t, b, "`ferry import "+kahaDB, c.remedy); strings.Count(b.Log(), "\n") != 1 {
+			t.Errorf("more than the refusal is said:\n%s", b.Log())
+		}
+	}
+	for _, folder := range []string{data, kahaDB} {
+		if entries, err := os.ReadDir(folder); err != nil || len(entries) != 1 {
+			t.Errorf("%s now holds %v, %v", folder, entries, err)
+		}
+	}
 }

@@ -15,17 +15,11 @@ type AMQP struct {
 	t testing.TB
 }
 
-// ConnectAMQP dials addr. options may be nil.
+// ConnectAMQP dials addr and begins a session, which ends with the test. options may be nil.
 func ConnectAMQP(t testing.TB, addr string, options *amqp.ConnOptions) *AMQP {
 	t.Helper()
 	conn, err := amqp.Dial(Context(t), "amqp://"+addr, options)
 	Must(t, err)
-	return NewAMQP(t, conn)
-}
-
-// NewAMQP begins a session on conn, which it closes when the test ends.
-func NewAMQP(t testing.TB, conn *amqp.Conn) *AMQP {
-	t.Helper()
 	t.Cleanup(func() { _ = conn.Close() })
 	session, err := conn.NewSession(Context(t), nil)
 	Must(t, err)
@@ -111,13 +105,4 @@ func (a *AMQP) Expect(receiver *amqp.Receiver, bodies ...string) {
 		}
 		Must(a.t, receiver.AcceptMessage(ctx, m))
 	}
-}
-
-// Numbered returns count bodies: prefix followed by 0, 1, 2...
-func Numbered(prefix string, count int) []string {
-	bodies := make([]string, count)
-	for i := range bodies {
-		bodies[i] = fmt.Sprint(prefix, i)
-	}
-	return bodies
 }

@@ -27,10 +27,16 @@ type Options struct {
 	Env []string
 	// Data is the data folder, if not a new one.
 	Data string
-	// Binary is the program to run, if not the one built from the checkout.
-	Binary string
 	// Wrap is a command to run ferry under, such as strace.
 	Wrap []string
+}
+
+// XML returns an activemq.xml whose broker element holds children.
+func XML(children string) string {
+	return `<beans xmlns="http://www.springframework.org/schema/beans">
+<broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" schedulerSupport="true">` + children + `
+</broker>
+</beans>`
 }
 
 // Broker is a `ferry serve` that keeps its addresses and data across restarts.
@@ -104,11 +110,7 @@ func (b *Broker) Configure(config string) {
 // Launch starts the process without waiting: for a standby, or a start that should fail.
 func (b *Broker) Launch() {
 	b.t.Helper()
-	binary := b.options.Binary
-	if binary == "" {
-		binary = Binary(b.t)
-	}
-	args := append(slices.Clone(b.options.Wrap), binary, "serve", "--data", b.Data, "--http", b.HTTP)
+	args := append(slices.Clone(b.options.Wrap), Binary(b.t), "serve", "--data", b.Data, "--http", b.HTTP)
 	if b.configFile != "" {
 		args = append(args, "--config", b.configFile)
 	}
@@ -162,14 +164,6 @@ func (b *Broker) Get(path string) (status int, body string) {
 		return 0, err.Error()
 	}
 	return response.StatusCode, string(data)
-}
-
-// XML returns an activemq.xml whose broker element holds children.
-func XML(children string) string {
-	return `<beans xmlns="http://www.springframework.org/schema/beans">
-<broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" schedulerSupport="true">` + children + `
-</broker>
-</beans>`
 }
 
 // GetJSON fetches a path from the HTTP port into value.

@@ -167,3 +167,12 @@ func Need(t testing.TB, program string) string {
 	}
 	return path
 }
+
+// Numbered returns count bodies: prefix followed by 0, 1, 2...
+func Numbered(prefix string, count int) []string {
+	bodies := make([]string, count)
+	for i := range bodies {
+		bodies[i] = fmt.Sprint(prefix, i)
+	}
+	return bodies
+}

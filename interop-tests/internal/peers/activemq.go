@@ -43,8 +43,8 @@ type ActiveMQOptions struct {
 	// Store is the content of persistenceAdapter, in which ${data} is the data
 	// folder. The default is KahaDB.
 	Store string
-	// Children is further elements of the broker, and Beans of the file.
-	Children, Beans string
+	// Beans is further elements of the file.
+	Beans string
 }
 
 // ActiveMQ is a broker that keeps its addresses and data across restarts.
@@ -65,7 +65,6 @@ const activeMQXML = `<beans xmlns="http://www.springframework.org/schema/beans" 
   %s
   <broker xmlns="http://activemq.apache.org/schema/core" brokerName="peer" useJmx="false" advisorySupport="false"
           schedulerSupport="true" dataDirectory="${data}" %s>
-    %s
     <persistenceAdapter>%s</persistenceAdapter>
     <transportConnectors>
       <transportConnector name="stomp" uri="stomp://%s"/>
@@ -86,7 +85,7 @@ func StartActiveMQ(t testing.TB, o ActiveMQOptions) *ActiveMQ {
 	a.Data = filepath.Join(a.dir, "data")
 	a.Scheduler = filepath.Join(a.Data, "peer", "scheduler")
 	store := cmp.Or(o.Store, `<kahaDB directory="${data}/kahadb"/>`)
-	xml := strings.ReplaceAll(fmt.Sprintf(activeMQXML, o.Beans, o.Broker, o.Children, store, a.STOMP, a.OpenWire), "${data}", a.Data)
+	xml := strings.ReplaceAll(fmt.Sprintf(activeMQXML, o.Beans, o.Broker, store, a.STOMP, a.OpenWire), "${data}", a.Data)
 	harness.Must(t, os.WriteFile(filepath.Join(a.dir, "activemq.xml"), []byte(xml), 0o600))
 	a.Start()
 	return a
