@@ -14,6 +14,7 @@ func BenchmarkLoad(b *testing.B) {
 		{"10,000 users", "users:\n" + numbered("- {name: u%d, password: p}\n", 10_000)},
 		{"20,000 unknown keys by alias", "policies: [&a {" + numbered("k%d: 1, ", 100) + "}" + strings.Repeat(", *a", 199) + "]"},
 		{"a long key by alias", "policies: [&a {? " + strings.Repeat("k", 100_000) + ": 1}" + strings.Repeat(", *a", 100) + "]"},
+		{"10,000 routes", "composites:\n" + numbered("- {queue: q%d, forwardTo: t%[1]d}\n", 10_000)},
 		{"1,000 routes beside 100 virtual topics", "virtualTopics: [" + numbered("v%d, ", 100) + "]\ncomposites:\n" +
 			numbered("- {queue: q%d, forwardTo: /topic/t%[1]d}\n", 1000)},
 		{"20,000 unknown attributes by reference", withBeans(entries(strings.Repeat(`<ref bean="p"/>`, 100)),

@@ -75,6 +75,10 @@ func (b *builder) buildStore() {
 	if !b.failed["store.kind"] {
 		b.warnOfUnused("store", b.Store, []string{b.Store.Kind}, "on the "+b.Store.Kind+" store")
 	}
+	const leastPool = 4
+	if size := b.Store.PoolSize; size > 0 && size < leastPool {
+		b.warnf("store.poolSize", "%d is taken as %d: two connections write, and two read", size, leastPool)
+	}
 	switch {
 	case b.Store.Kind == Memory:
 		b.Store.Directory = ""

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -81,6 +80,7 @@ func TestSettingsWithNoEffectWarn(t *testing.T) {
 		"amqp: localhost:1?transport.hbGracePeriodMultiplier=2":                   "has no effect with the scheme amqp",
 		"amqp: localhost:1?maximumConections=2":                                   "did you mean maximumConnections?",
 		"anonymousUser: guest":                                                    "not allowed",
+		"store: {kind: jdbc, poolSize: 3}":                                        "store.poolSize: …is taken as 4",
 		"users: [{name: a, password: b}]\nrights: [{queue: a, read: nobody}]":     `no user is in the group "nobody"`,
 		"users: [{name: a, password: b}]\nallowAnonymous: true":                   "may do all that the users may",
 	} {
@@ -135,30 +135,6 @@ func TestErrorsQuoteNoPassword(t *testing.T) {
 	} {
 		if err := loadYAML(t, text).Err(); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gives %v", text, err)
-		}
-	}
-}
-
-func TestAliasesCannotGrowWithoutBound(t *testing.T) {
-	bomb := "l0: &l0 [x, x, x, x, x, x, x, x]\n"
-	for i := 1; i < 20; i++ {
-		bomb += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*l%d, ", i-1), 8))
-	}
-	long, repeated := strings.Repeat("x,", 1<<19), "\nb: ["+strings.Repeat("*a, ", 20)+"]"
-	for _, text := range []string{bomb, "a: &a [*a]", "a: &a " + long + repeated, "a: &a {? '" + long + "': 1}" + repeated} {
-		wantNotes(t, loadYAML(t, text), Error, "once its aliases are expanded")
-	}
-	wantNotes(t, loadYAML(t, strings.Repeat("# padding\n", 1<<20)), Error, "larger than the limit of 8 MiB")
-}
-
-func TestOnlyTheFirstOfAFloodOfUnknownNamesGetSuggestions(t *testing.T) {
-	wantNotes(t, loadXML(t, entries(numbered("<policyEntry queue='q%d'/>\n", 1100)+"<policyEntri/>")), Error, "did you mean policyEntry?")
-	const count = 300
-	for _, cfg := range []*Config{loadYAML(t, numbered("name%d: a\n", count)), loadXML(t, broker("", numbered("<plugins%d/>\n", count)))} {
-		notes := cfg.notesOf(Error)
-		first, last := notes[0].Text, notes[len(notes)-1].Text
-		if len(notes) != count || !strings.Contains(first, "; did you mean") || !strings.HasPrefix(last, "unknown") || strings.Contains(last, ";") {
-			t.Errorf("got %d errors, from %q to %q", len(notes), first, last)
 		}
 	}
 }

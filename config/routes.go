@@ -8,7 +8,7 @@ import (
 	"github.com/ferrymq/ferry/core/policy"
 )
 
-// maxRoutes keeps the search for loops, which compares every pair, short.
+// maxRoutes keeps the search for loops, which compares each target with every wildcard, short.
 const maxRoutes = 10_000
 
 // route is one way in which a message moves without a client's help.
@@ -113,27 +113,55 @@ func (r *route) leadsTo(next *route) bool {
 	})
 }
 
+// routeIndex holds the places of routes in their list, by where they start.
+type routeIndex struct {
+	all, fromPattern []int
+	fromName         map[message.Destination][]int
+}
+
+func indexRoutes(routes []route) routeIndex {
+	x := routeIndex{fromName: make(map[message.Destination][]int)}
+	for i, r := range routes {
+		if x.all = append(x.all, i); policy.IsPattern(r.from.Name) {
+			x.fromPattern = append(x.fromPattern, i)
+		} else {
+			x.fromName[r.from] = append(x.fromName[r.from], i)
+		}
+	}
+	return x
+}
+
+// after returns the routes that r may lead to, in two lists.
+func (x routeIndex) after(r *route) [2][]int {
+	if len(r.copies) > 0 {
+		return [2][]int{x.all}
+	}
+	return [2][]int{x.fromName[r.to], x.fromPattern}
+}
+
 // checkLoops reports the route that closes each loop, by a depth-first search.
 func (b *builder) checkLoops(routes []route) {
 	if len(routes) > maxRoutes {
 		b.errorf(routes[maxRoutes].path, "there are more than %d forwarding and dead-letter targets; use wildcards to need fewer", maxRoutes)
 		return
 	}
-	visited, onTrail := make([]bool, len(routes)), make([]bool, len(routes))
+	index, visited, onTrail := indexRoutes(routes), make([]bool, len(routes)), make([]bool, len(routes))
 	var trail []*route
 	var visit func(i int)
 	visit = func(i int) {
 		visited[i], onTrail[i], trail = true, true, append(trail, &routes[i])
 		routes[i].copies = b.virtualQueues(routes[i].to)
 		reported := false
-		for j := range routes {
-			switch next := &routes[j]; {
-			case visited[j] && !onTrail[j] || !routes[i].leadsTo(next):
-			case !visited[j]:
-				visit(j)
-			case !reported:
-				reported = true
-				b.reportLoop(trail[slices.Index(trail, next):])
+		for _, candidates := range index.after(&routes[i]) {
+			for _, j := range candidates {
+				switch next := &routes[j]; {
+				case visited[j] && !onTrail[j] || !routes[i].leadsTo(next):
+				case !visited[j]:
+					visit(j)
+				case !reported:
+					reported = true
+					b.reportLoop(trail[slices.Index(trail, next):])
+				}
 			}
 		}
 		onTrail[i], trail = false, trail[:len(trail)-1]

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -157,23 +155,6 @@ func TestXMLAsPeopleSaveItLoadsTheSame(t *testing.T) {
 	} {
 		if cfg := loadXML(t, text); cfg.Err() != nil || cfg.Name != "é" {
 			t.Errorf("%s: got %q, %v", name, cfg.Name, cfg.Err())
-		}
-	}
-}
-
-func TestXMLReadsNoEntityAndCannotGrow(t *testing.T) {
-	secret := filepath.Join(writeFiles(t, map[string]string{"secret": "hunter2"}), "secret")
-	const endless = `<retainedMessageSubscriptionRecoveryPolicy id="r"><wrapped><ref bean="r"/><ref bean="r"/></wrapped></retainedMessageSubscriptionRecoveryPolicy>`
-	for xml, want := range map[string]string{
-		fmt.Sprintf(`<!DOCTYPE b [<!ENTITY e SYSTEM "file://%s">]><broker brokerName="&e;"/>`, secret): "never expanded",
-		`<!DOCTYPE b [<!ENTITY a "x"><!ENTITY e "&a;&a;">]><broker brokerName="&e;"/>`:                 "never expanded",
-		strings.Repeat("<a>", 1000):                                                             "64 levels",
-		entries(strings.Repeat(`<policyEntry queue="${long}"/>`, 1000)):                         "make the file more than",
-		`<broker brokerName="${loop}"/>`:                                                        "does one refer to itself?",
-		withBeans(entries(`<policyEntry topic="a" subscriptionRecoveryPolicy="#r"/>`), endless): "make the file more than",
-	} {
-		if err := loadXML(t, xml, "loop=${loop}${loop}", "long="+strings.Repeat("x", 60_000)).Err(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %.200v, want %s", err, want)
 		}
 	}
 }

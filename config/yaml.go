@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -24,6 +25,11 @@ type yamlReader struct {
 // readYAML returns nil if the text cannot be read at all.
 func readYAML(file, text string, notes *document.Notes) *document.Node {
 	r := yamlReader{file: file, notes: notes}
+	// The library parses a whole document at once, into 200 bytes a value. A value has up to two marks.
+	if countMarks(text) > 2*document.MaxNodes {
+		notes.Addf(document.Error, Origin{File: file}, "the file holds more than %d values, going by its punctuation", document.MaxNodes)
+		return nil
+	}
 	root := &document.Node{Shape: document.Section}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var parsed yaml.Node
@@ -48,6 +54,18 @@ func readYAML(file, text string, notes *document.Notes) *document.Node {
 			root = node
 		}
 	}
+}
+
+// countMarks counts the punctuation that may bring in a value, in comments and quotes too.
+func countMarks(text string) (count int) {
+	var previous rune
+	for _, r := range text {
+		if r == ',' || r == '[' || r == '{' || unicode.IsSpace(r) && (previous == '-' || previous == ':' || previous == '?') {
+			count++
+		}
+		previous = r
+	}
+	return count
 }
 
 var yamlErrorLine = regexp.MustCompile(`^line (\d+): `)

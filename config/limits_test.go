@@ -1,0 +1,75 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/config/internal/document"
+)
+
+func TestAliasesCannotGrowWithoutBound(t *testing.T) {
+	bomb := "l0: &l0 [x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 20; i++ {
+		bomb += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*l%d, ", i-1), 8))
+	}
+	long, repeated := strings.Repeat("x,", 1<<19), "\nb: ["+strings.Repeat("*a, ", 20)+"]"
+	for _, text := range []string{bomb, "a: &a [*a]", "a: &a " + long + repeated, "a: &a {? '" + long + "': 1}" + repeated} {
+		wantNotes(t, loadYAML(t, text), Error, "once its aliases are expanded")
+	}
+	wantNotes(t, loadYAML(t, strings.Repeat("# padding\n", 1<<20)), Error, "larger than the limit of 8 MiB")
+}
+
+func TestTooManyValuesAreRefusedBeforeTheyAreParsed(t *testing.T) {
+	for _, item := range []string{"a,", "[],", "-\n", "a:\n", "? a\n"} {
+		text := strings.Repeat(item, 3*document.MaxNodes)
+		if strings.HasSuffix(item, ",") {
+			text = "destinations: [" + text + "]"
+		}
+		var notes document.Notes
+		allocations := testing.AllocsPerRun(1, func() { notes = nil; readYAML("ferry.yaml", text, &notes) })
+		if len(notes) != 1 || !strings.Contains(notes[0].Text, "more than 500000 values") || allocations > 100 {
+			t.Errorf("%q: %.0f allocations, and the notes %.200v", item, allocations, notes)
+		}
+	}
+}
+
+func TestOnlyTheFirstOfAFloodOfUnknownNamesGetSuggestions(t *testing.T) {
+	wantNotes(t, loadXML(t, entries(numbered("<policyEntry queue='q%d'/>\n", 1100)+"<policyEntri/>")), Error, "did you mean policyEntry?")
+	const count = 300
+	for _, cfg := range []*Config{loadYAML(t, numbered("name%d: a\n", count)), loadXML(t, broker("", numbered("<plugins%d/>\n", count)))} {
+		notes := cfg.notesOf(Error)
+		first, last := notes[0].Text, notes[len(notes)-1].Text
+		if len(notes) != count || !strings.Contains(first, "; did you mean") || !strings.HasPrefix(last, "unknown") || strings.Contains(last, ";") {
+			t.Errorf("got %d errors, from %q to %q", len(notes), first, last)
+		}
+	}
+}
+
+func TestXMLReadsNoEntityAndCannotGrow(t *testing.T) {
+	secret := filepath.Join(writeFiles(t, map[string]string{"secret": "hunter2"}), "secret")
+	const endless = `<retainedMessageSubscriptionRecoveryPolicy id="r"><wrapped><ref bean="r"/><ref bean="r"/></wrapped></retainedMessageSubscriptionRecoveryPolicy>`
+	for xml, want := range map[string]string{
+		fmt.Sprintf(`<!DOCTYPE b [<!ENTITY e SYSTEM "file://%s">]><broker brokerName="&e;"/>`, secret): "never expanded",
+		`<!DOCTYPE b [<!ENTITY a "x"><!ENTITY e "&a;&a;">]><broker brokerName="&e;"/>`:                 "never expanded",
+		strings.Repeat("<a>", 1000):                                                             "64 levels",
+		entries(strings.Repeat(`<policyEntry queue="${long}"/>`, 1000)):                         "make the file more than",
+		`<broker brokerName="${loop}"/>`:                                                        "does one refer to itself?",
+		withBeans(entries(`<policyEntry topic="a" subscriptionRecoveryPolicy="#r"/>`), endless): "make the file more than",
+	} {
+		if err := loadXML(t, xml, "loop=${loop}${loop}", "long="+strings.Repeat("x", 60_000)).Err(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %.200v, want %s", err, want)
+		}
+	}
+}
+
+func TestTheSearchForLoopsLooksOnlyAtRoutesThatMayFollow(t *testing.T) {
+	routes := []route{{from: queue("q.>"), to: queue("end")}}
+	for i := range 1000 {
+		routes = append(routes, route{from: queue(fmt.Sprint("q.", i)), to: queue(fmt.Sprint("q.", i+1))})
+	}
+	if got := fmt.Sprint(indexRoutes(routes).after(&routes[1])); got != "[[2] [0]]" {
+		t.Errorf("after the route to q.1 come %.80s", got)
+	}
+}
