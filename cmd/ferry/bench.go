@@ -36,7 +36,7 @@ It fails if one is lost, duplicated or out of order, and leaves no message or su
   ferry bench --persistent=false --size 16 --duration 30s
   ferry bench --url amqp://broker:5672 --producers 16 --consumers 4 --confirms 1
   ferry bench --topic --durable --consumers 10 --rate 5000`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 	}
 	f, flags := &benchFlags{client: addLoginFlags(cmd)}, cmd.Flags()
 	flags.StringVar(&f.client.url, "url", defaultBenchURL, "the broker's stomp://, stomps://, amqp:// or amqps:// address")

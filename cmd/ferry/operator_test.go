@@ -39,6 +39,8 @@ func TestAMistakenCommandIsRefusedBeforeItCallsTheBroker(t *testing.T) {
 		{[]string{"check", "a.yaml", "b.yaml"}, "the usage is: ferry check FILE"},
 		{[]string{"check", "a.yaml", "--config", "b.yaml"}, "the usage is: ferry check FILE"},
 		{[]string{"convert"}, "the usage is: ferry convert activemq.xml"},
+		{[]string{"store", "verify", folder}, "the usage is: ferry store verify"},
+		{[]string{"store", "copy", folder}, "the usage is: ferry store copy"},
 		{[]string{"restore"}, "the usage is: ferry restore FILE"},
 		{[]string{"connections", "close"}, "the usage is: ferry connections close ID"},
 		{[]string{"send", "q", "--file", "absent\x1b[2J"}, `absent\x1b[2J`},

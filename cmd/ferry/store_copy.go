@@ -21,7 +21,7 @@ that the --to flags choose. The source is only read. Without --to-config or
 --to-data, the new store goes in the same data folder.`,
 		Example: `  ferry store copy --data /var/lib/ferry/data --to-store kahadb
   ferry store copy --data /var/lib/ferry/data --to-store jdbc --to-dsn postgres://ferry@db/ferry`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 	}
 	source, target := addStoreFlags(cmd), &configFlags{storeOnly: true, flagsOnly: true}
 	cmd.Flags().StringVar(&target.file, "to-config", "", "the new store's configuration `FILE`")

@@ -63,7 +63,7 @@ type journalTool func(context.Context, storage.Options, journal.Options, journal
 // holds it, and print its findings and then a conclusion.
 func withJournalTool(cmd *cobra.Command, tool journalTool, conclude func(*printer, *journal.Report) error) *cobra.Command {
 	flags := addStoreFlags(cmd)
-	cmd.Args = cobra.NoArgs
+	cmd.Args = takes(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := flags.load(cmd)
 		if err != nil {

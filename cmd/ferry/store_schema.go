@@ -17,7 +17,7 @@ func newStoreSchemaCommand() *cobra.Command {
 		Long: "Schema prints the script for the configured database and table prefix, without connecting. " +
 			"Have an administrator run it where ferry may not create tables itself.",
 		Example: "  ferry store schema --dsn postgres://db/ferry | psql -h db ferry\n  ferry store schema --config activemq.xml",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 	}
 	flags := addStoreFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
