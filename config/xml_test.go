@@ -158,3 +158,10 @@ func TestXMLAsPeopleSaveItLoadsTheSame(t *testing.T) {
 		}
 	}
 }
+
+func TestLinesAreCountedWhateverEndsThem(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		text := strings.ReplaceAll(entries("<policyEntry queue='a'\n\n memoryLimt='1mb'/>"), "\n", end)
+		wantNotes(t, loadXML(t, text), Error, "activemq.xml:4: <policyEntry memoryLimt>")
+	}
+}

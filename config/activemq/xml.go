@@ -102,7 +102,7 @@ func (e *element) isBroker() bool {
 // parse returns a file's root, or nil if there is none to be had.
 func parse(file, text string, notes *document.Notes) *element {
 	const mostMended = 10
-	lines := strings.Split(text, "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") // XML 1.0 §2.11
 	for mended := 0; ; mended++ {
 		root, line, err := parseLines(file, lines)
 		if err == nil && !reportMark(root, notes) {
