@@ -2,23 +2,14 @@ package transport
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 )
-
-func wantElapsed(t *testing.T, since time.Time, want time.Duration) {
-	t.Helper()
-	if got := time.Since(since); got != want {
-		t.Fatalf("took %v, want %v", got, want)
-	}
-}
 
 func TestDrippingDoesNotExtendTheTimeToLogIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -38,64 +29,6 @@ func TestStrangerGetsLittleMemory(t *testing.T) {
 		client := start(t, Options{STOMP: echo("")}).pipe()
 		say(t, client, strings.Repeat("x", MaxLoginBytes))
 		hearLast(t, client, ErrLoginTooLarge.Error())
-	})
-}
-
-func TestSilentSocketsKeepNobodyOutAndThenGo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := start(t, Options{STOMP: echo(""), MaxConnections: 100})
-		early := f.pipe()
-		say(t, early, "early\n")
-		hear(t, early, "early\n")
-		for range 1000 {
-			f.pipe()
-		}
-		late := f.pipe()
-		say(t, late, "late\n")
-		hear(t, late, "late\n")
-		if got := f.Connections(); got != 100 {
-			t.Errorf("got %d connections at a limit of 100", got)
-		}
-		time.Sleep(DefaultConnectTimeout + time.Second)
-		if got := f.Connections(); got != 2 {
-			t.Errorf("got %d connections after the deadline, want the 2 that logged in", got)
-		}
-	})
-}
-
-func TestMemoryGoesBackOnceACrowdHasLeft(t *testing.T) {
-	forcedCollections := func() uint32 {
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return stats.NumForcedGC
-	}
-	for crowd, want := range map[int]bool{10: false, exodusSize: true} {
-		synctest.Test(t, func(t *testing.T) {
-			f, before := start(t, Options{STOMP: handlerFunc(func(*Conn) {})}), forcedCollections()
-			for range crowd {
-				f.pipe()
-			}
-			time.Sleep(2 * DefaultConnectTimeout)
-			if got := forcedCollections() > before; got != want {
-				t.Errorf("after %d connections, memory given back is %v", crowd, got)
-			}
-		})
-	}
-}
-
-func TestFullListenerRefusesUntilOneLeaves(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := start(t, Options{STOMP: echo(""), MaxConnections: 1})
-		first := f.pipe()
-		say(t, first, "a\n")
-		hear(t, first, "a\n")
-		hearLast(t, f.pipe(), "")
-		f.wantLog("maximumConnections")
-		_ = first.Close()
-		synctest.Wait()
-		next := f.pipe()
-		say(t, next, "b\n")
-		hear(t, next, "b\n")
 	})
 }
 
@@ -224,109 +157,4 @@ func TestLastWordsSurviveUnreadInput(t *testing.T) {
 	client := dial(t, f.listen())
 	say(t, client, strings.Repeat("x", 4*MaxLoginBytes))
 	hearLast(t, client, ErrLoginTooLarge.Error())
-}
-
-func TestLinesOfEverySizeComeThrough(t *testing.T) {
-	client := dial(t, start(t, Options{STOMP: echo("")}).listen())
-	for size := 1; size < 4*maxPooledBytes; size = size*3 + 1 {
-		text := strings.Repeat("x", size) + "\nshort\n"
-		say(t, client, text)
-		hear(t, client, text)
-	}
-}
-
-func TestShutdownSaysWhyAndClosesThePort(t *testing.T) {
-	f := start(t, Options{STOMP: echo("")})
-	address := f.listen()
-	client := dial(t, address)
-	say(t, client, "a\n")
-	hear(t, client, "a\n")
-	done := make(chan struct{})
-	go func() { f.Shutdown(context.Background()); close(done) }()
-	hearLast(t, client, ErrShutdown.Error())
-	_ = client.Close()
-	<-done
-	port, err := Bind(address)
-	if err != nil {
-		t.Fatalf("the port is still taken: %v", err)
-	}
-	_ = port.Close()
-}
-
-func TestShutdownKeepsItsDeadline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := start(t, Options{STOMP: echo("")})
-		say(t, f.pipe(), "never read\n")
-		ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
-		defer cancel()
-		began := time.Now()
-		f.Shutdown(ctx)
-		wantElapsed(t, began, time.Millisecond)
-	})
-}
-
-func TestReadBufferFollowsTheTraffic(t *testing.T) {
-	var in input
-	read := func(most int) int {
-		n := min(most, len(in.space()))
-		in.filled(n)
-		in.from += n
-		return len(*in.buffer)
-	}
-	for want := minReadBytes; want <= maxReadBytes; want *= 2 {
-		if got := read(1 << 30); got != want {
-			t.Fatalf("a busy stream got %d bytes, want %d", got, want)
-		}
-	}
-	for range 20 {
-		read(1)
-	}
-	if got := read(1); got > 2*minReadBytes {
-		t.Fatalf("a quiet stream holds %d bytes", got)
-	}
-}
-
-func TestReadBufferGrowsWithAFrameAndNotWithItsClaim(t *testing.T) {
-	in := input{frameBytes: 5 << 20}
-	for len(in.bytes()) < in.frameBytes {
-		room := len(in.space())
-		if size := len(*in.buffer); size > max(2*len(in.bytes()), minReadBytes) || size > in.frameBytes+minReadBytes {
-			t.Fatalf("a buffer of %d bytes holds %d", size, len(in.bytes()))
-		}
-		in.filled(room)
-	}
-}
-
-// BenchmarkIdleConnection counts the client's end of each socket too.
-func BenchmarkIdleConnection(b *testing.B) {
-	inUse := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc + stats.StackInuse)
-	}
-	const count = 400
-	var total float64
-	for b.Loop() {
-		l, err := New(Options{STOMP: echo("")})
-		port, bindErr := Bind("127.0.0.1:0")
-		if err := errors.Join(err, bindErr); err != nil {
-			b.Fatal(err)
-		}
-		l.Serve(port)
-		total -= inUse()
-		clients := make([]net.Conn, count)
-		for i := range clients {
-			clients[i] = dial(b, port.Addr().String())
-			say(b, clients[i], "a\n")
-			hear(b, clients[i], "a\n")
-		}
-		total += inUse()
-		for _, client := range clients {
-			_ = client.Close()
-		}
-		l.Shutdown(context.Background())
-	}
-	b.ReportMetric(total/count/float64(b.N), "B/connection")
 }

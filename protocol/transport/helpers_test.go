@@ -178,3 +178,10 @@ func eventually(t *testing.T, what string, holds func() bool) {
 		}
 	}
 }
+
+func wantElapsed(t *testing.T, since time.Time, want time.Duration) {
+	t.Helper()
+	if got := time.Since(since); got != want {
+		t.Fatalf("took %v, want %v", got, want)
+	}
+}

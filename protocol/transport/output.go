@@ -19,23 +19,26 @@ type Output struct {
 	// Buf is where a Source appends.
 	Buf []byte
 
-	shared      []sharedBody
+	marks       []mark
 	sharedBytes int
-	framed      bool  // each frame travels alone, as a WebSocket message
-	frameEnds   []int // in Buf, if framed
-	pieces      net.Buffers
-	unsent      net.Buffers // the end of pieces
-	streamed    bool        // one system call cannot write it: see streamed.go
-	parts       []part      // one for each piece, if streamed
+	framed      bool // each frame travels alone, as a WebSocket message
+	streamed    bool // one system call cannot write it: see streamed.go
+	// Once it is sealed, pieces has the bytes of each part, and unsent is the end of pieces.
+	pieces, unsent net.Buffers
 }
 
-// sharedBody belongs before Buf[at:].
-type sharedBody struct {
-	at   int
+// part is a stretch of Buf, a shared body or, with no bytes, the end of a frame.
+type part struct {
 	body []byte
 	// render, unless nil, writes what is sent in place of body. isText says that that is UTF-8.
 	render func(io.Writer) error
 	isText bool
+}
+
+// mark is a part that belongs before Buf[at:].
+type mark struct {
+	part
+	at int
 }
 
 // Buf starts empty and grows with use, so that a burst of heart-beats on many
@@ -55,45 +58,44 @@ func (o *Output) AppendBody(body []byte) {
 		o.Buf = append(o.Buf, body...)
 		return
 	}
-	o.share(sharedBody{body: body})
+	o.share(part{body: body})
 }
 
-func (o *Output) share(s sharedBody) {
-	s.at = len(o.Buf)
-	o.shared = append(o.shared, s)
-	o.sharedBytes += len(s.body)
-	o.streamed = o.streamed || o.framed || s.render != nil
+func (o *Output) share(p part) {
+	o.marks = append(o.marks, mark{p, len(o.Buf)})
+	o.sharedBytes += len(p.body)
+	o.streamed = o.streamed || o.framed || p.render != nil
 }
 
 // EndFrame marks where a WebSocket message should end, for clients that expect
 // one frame in each. A protocol whose clients do not may leave it out.
 func (o *Output) EndFrame() {
 	if o.framed {
-		o.frameEnds = append(o.frameEnds, len(o.Buf))
+		o.marks = append(o.marks, mark{at: len(o.Buf)})
+	}
+}
+
+// parts yields what was gathered, in order. The last is the end of a frame.
+func (o *Output) parts(yield func(part) bool) {
+	from := 0
+	for _, m := range o.marks {
+		if m.at > from && !yield(part{body: o.Buf[from:m.at]}) || !yield(m.part) {
+			return
+		}
+		from = m.at
+	}
+	if from == len(o.Buf) || yield(part{body: o.Buf[from:]}) {
+		yield(part{})
 	}
 }
 
 // seal lays out what was gathered as pieces to write.
 func (o *Output) seal() {
-	if o.streamed {
-		o.sealParts()
-		return
-	}
-	from := 0
-	cut := func(at int) {
-		if at > from {
-			o.pieces = append(o.pieces, o.Buf[from:at])
-			from = at
+	for p := range o.parts {
+		if len(p.body) > 0 {
+			o.pieces = append(o.pieces, p.body)
 		}
 	}
-	for _, at := range o.frameEnds {
-		cut(at)
-	}
-	for _, s := range o.shared {
-		cut(s.at)
-		o.pieces = append(o.pieces, s.body)
-	}
-	cut(len(o.Buf))
 	o.unsent = o.pieces
 }
 
@@ -114,7 +116,7 @@ func (o *Output) tryWrite(d *direct) bool {
 
 func (o *Output) write(w io.Writer) error {
 	if o.streamed {
-		return o.writeParts(w)
+		return o.stream(w)
 	}
 	_, err := o.unsent.WriteTo(w)
 	return err
@@ -132,8 +134,8 @@ func (o *Output) free() {
 	if cap(o.Buf) > 8*batchBytes {
 		return
 	}
-	clear(o.shared)
+	clear(o.marks)
 	clear(o.pieces)
-	*o = Output{Buf: o.Buf[:0], shared: o.shared[:0], frameEnds: o.frameEnds[:0], pieces: o.pieces[:0]}
+	*o = Output{Buf: o.Buf[:0], marks: o.marks[:0], pieces: o.pieces[:0]}
 	outputs.Put(o)
 }

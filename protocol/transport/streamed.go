@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"io"
-	"slices"
 )
 
 // Two kinds of output would need a copy of a body for each consumer, outside
@@ -24,13 +23,7 @@ func (o *Output) AppendRendered(source []byte, isText bool, render func(io.Write
 		o.Buf = buffer.Bytes()
 		return
 	}
-	o.share(sharedBody{body: source, render: render, isText: isText})
-}
-
-// part is a shared body, or a stretch of Buf.
-type part struct {
-	sharedBody
-	endsFrame bool
+	o.share(part{body: source, render: render, isText: isText})
 }
 
 func (p *part) writeTo(w io.Writer) (sent int, err error) {
@@ -43,41 +36,36 @@ func (p *part) writeTo(w io.Writer) (sent int, err error) {
 	return len(p.body), nil
 }
 
-func (o *Output) sealParts() {
-	add := func(s sharedBody) {
-		if len(s.body) > 0 {
-			o.parts, o.pieces = append(o.parts, part{sharedBody: s}), append(o.pieces, s.body)
-		}
+// stream writes a part at a time.
+func (o *Output) stream(w io.Writer) error {
+	if ws, framed := w.(*webSocketConn); framed {
+		return o.streamMessages(ws)
 	}
-	from, shared := 0, o.shared
-	for _, end := range append(o.frameEnds, len(o.Buf)) {
-		for ; len(shared) > 0 && shared[0].at <= end; shared = shared[1:] {
-			add(sharedBody{body: o.Buf[from:shared[0].at]})
-			add(shared[0])
-			from = shared[0].at
+	for p := range o.parts {
+		if len(p.body) == 0 {
+			continue
 		}
-		add(sharedBody{body: o.Buf[from:end]})
-		if from = end; len(o.parts) > 0 {
-			o.parts[len(o.parts)-1].endsFrame = true
-		}
-	}
-	o.unsent = o.pieces
-}
-
-func (o *Output) writeParts(w io.Writer) error {
-	ws, framed := w.(*webSocketConn)
-	for len(o.unsent) > 0 {
-		parts, n := o.parts[len(o.parts)-len(o.unsent):], 1
-		if framed {
-			n += slices.IndexFunc(parts, func(p part) bool { return p.endsFrame })
-			if err := ws.writeMessage(parts[:n]); err != nil {
-				return err
-			}
-		} else if sent, err := parts[0].writeTo(w); err != nil {
+		if sent, err := p.writeTo(w); err != nil {
 			o.unsent[0] = o.unsent[0][sent:]
 			return err
 		}
-		o.unsent = o.unsent[n:]
+		o.unsent = o.unsent[1:]
+	}
+	return nil
+}
+
+// streamMessages writes the parts of each frame as one message.
+func (o *Output) streamMessages(ws *webSocketConn) error {
+	var frame []part
+	for p := range o.parts {
+		if len(p.body) > 0 {
+			frame = append(frame, p)
+		} else if len(frame) > 0 {
+			if err := ws.writeMessage(frame); err != nil {
+				return err
+			}
+			o.unsent, frame = o.unsent[len(frame):], frame[:0]
+		}
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func newWebSocketConn(ws *websocket.Conn) *webSocketConn {
 }
 
 func (w *webSocketConn) Write(p []byte) (int, error) {
-	if err := w.writeMessage([]part{{sharedBody: sharedBody{body: p}}}); err != nil {
+	if err := w.writeMessage([]part{{body: p}}); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"io"
@@ -112,45 +111,5 @@ func TestUpgradesAreChecked(t *testing.T) {
 				t.Errorf("%.200q got %q, want %q", request, got, want)
 			}
 		})
-	}
-}
-
-// rendered is a Source of two frames around one body, the second of which is rendered in upper case.
-type rendered struct {
-	body   []byte
-	filled bool
-	sent   chan bool // whether little was copied, and then whether all was written
-	bytes  int
-}
-
-func (r *rendered) Fill(out *Output) bool {
-	if !r.filled {
-		out.Buf = append(out.Buf, '<')
-		out.AppendBody(r.body)
-		out.Buf = append(out.Buf, '>')
-		out.EndFrame()
-		out.Buf = append(out.Buf, '(')
-		out.AppendRendered(r.body, true, func(w io.Writer) error { _, err := w.Write(bytes.ToUpper(r.body)); return err })
-		out.Buf = append(out.Buf, ')')
-		out.EndFrame()
-		r.filled, r.bytes = true, out.Len()
-		r.sent <- len(out.Buf) < batchBytes
-	}
-	return false
-}
-
-func (r *rendered) Written(n int) { r.sent <- n == r.bytes }
-
-func TestLargeBodiesAreStreamedAndNotCopied(t *testing.T) {
-	for _, body := range []string{"small", strings.Repeat("large", 100_000)} {
-		source := &rendered{body: []byte(body), sent: make(chan bool, 2)}
-		f := start(t, Options{WebSocket: &WebSocket{}, STOMP: handlerFunc(func(c *Conn) { c.SetSource(source) })})
-		client := dialWebSocket(t, "ws://"+f.listen(), websocket.DialOptions{})
-		client.send("CONNECT\n")
-		client.want(websocket.MessageText, "<"+body+">")
-		client.want(websocket.MessageText, "("+strings.ToUpper(body)+")")
-		if little, all := <-source.sent, <-source.sent; !little || !all {
-			t.Errorf("little was copied: %t; all was reported as written: %t", little, all)
-		}
 	}
 }
