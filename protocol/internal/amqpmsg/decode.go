@@ -48,16 +48,11 @@ const maxScratchBytes = 64 << 10
 type Decoder struct {
 	// Builder holds what Prepare has read.
 	Builder message.Builder
-	// MessageBytes, unless 0, bounds a message whose head is large together with the
-	// copy of its properties, before that is made: as text it can be many times their size.
+	// MessageBytes, unless 0, is the limit on a message, and brings in those on its head: see head.go.
 	MessageBytes int64
 
 	scratch []byte
 }
-
-// smallHeadBytes is how much the sections beside the body may take with no account
-// of the copy that is made of them. It is what STOMP's headers can add up to.
-const smallHeadBytes = 10 << 20
 
 // Decode returns the message, which shares no memory with encoded, and its `to`
 // address, which does. It allocates once, unless a property has a rare type.
@@ -85,12 +80,8 @@ func (d *Decoder) decode(encoded []byte, build func(payload []byte) message.Mess
 // Prepare is Decode for a caller that has more to tell d.Builder, and then calls Build(payload) itself.
 func (d *Decoder) Prepare(encoded []byte) (payload []byte, to Address, err error) {
 	var s amqpwire.Sections
-	if err := s.Parse(encoded); err != nil {
+	if err := d.parse(&s, encoded); err != nil {
 		return nil, to, err
-	}
-	headBytes := len(encoded) - (s.BodyTo - s.BodyFrom)
-	if d.MessageBytes > 0 && headBytes > smallHeadBytes && !fitsWithCopy(&s, len(encoded)-s.KeptFrom, d.MessageBytes) {
-		return nil, to, fmt.Errorf("with the broker's copy of its properties the message is over the limit of %d bytes (limits.message)", d.MessageBytes)
 	}
 	notes, err := readAnnotations(s.MessageAnnotations)
 	if err != nil {
@@ -117,29 +108,6 @@ func (d *Decoder) Prepare(encoded []byte) (payload []byte, to Address, err error
 		b.AddProperty(name, propertyOf(value))
 	}
 	return encoded[s.KeptFrom:], Address{s.Properties.To, notes.toKind}, nil
-}
-
-// fitsWithCopy reports whether a message can fit in room together with the copy of its fields and properties.
-func fitsWithCopy(s *amqpwire.Sections, payloadBytes int, room int64) bool {
-	p := &s.Properties
-	room -= int64(payloadBytes + len(p.ReplyTo) + len(p.Subject) + len(p.ContentType) + len(p.GroupID))
-	count := func(v amqpwire.Value) {
-		switch v.Type() {
-		case amqpwire.TypeList, amqpwire.TypeMap, amqpwire.TypeArray:
-			room -= v.JSONBytes(room)
-		case amqpwire.TypeBinary, amqpwire.TypeString, amqpwire.TypeSymbol:
-			room -= int64(len(v.Data()))
-		}
-	}
-	count(p.MessageID)
-	count(p.CorrelationID)
-	for key, value := range s.ApplicationProperties.Entries() {
-		count(key)
-		if count(value); room < 0 {
-			break
-		}
-	}
-	return room >= 0
 }
 
 func (d *Decoder) setBody(s *amqpwire.Sections) {

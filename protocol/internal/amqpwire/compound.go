@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 )
 
 const (
@@ -18,6 +19,7 @@ const (
 var (
 	errTooDeep      = fmt.Errorf("values nest more than %d deep", MaxDepth)
 	errTooManyEmpty = fmt.Errorf("arrays hold more than %d elements that take no bytes", MaxEmptyElements)
+	errTooMany      = errors.New("there are too many values")
 	errBadCount     = errors.New("the count of a list, map or array does not match its size")
 	errOddMap       = errors.New("a map has a key with no value")
 )
@@ -107,9 +109,21 @@ func (v Value) Check() error {
 	return c.check(&v, 1)
 }
 
-type checker struct{ emptyLeft uint64 }
+// HoldMore reports whether the values hold more than most others, at any depth.
+// Its time follows most, whatever their size. It counts up to the first fault.
+func HoldMore(most int, values ...Value) bool {
+	c := checker{emptyLeft: math.MaxUint64, valuesLeft: uint64(most)}
+	for i := range values {
+		if err := c.check(&values[i], 1); err != nil {
+			return errors.Is(err, errTooMany)
+		}
+	}
+	return false
+}
 
-func newChecker(size int) checker { return checker{MaxEmptyElements + uint64(size)} }
+type checker struct{ emptyLeft, valuesLeft uint64 }
+
+func newChecker(size int) checker { return checker{MaxEmptyElements + uint64(size), math.MaxUint64} }
 
 func (c *checker) check(v *Value, depth int) error {
 	if v.format < fmtList8 {
@@ -122,6 +136,10 @@ func (c *checker) check(v *Value, depth int) error {
 	if err := e.open(v); err != nil {
 		return err
 	}
+	if e.left > c.valuesLeft {
+		return errTooMany
+	}
+	c.valuesLeft -= e.left
 	if e.takeNoBytes() {
 		if e.left > c.emptyLeft {
 			return errTooManyEmpty

@@ -32,8 +32,7 @@ func (v Value) String() string {
 		f, _ := v.Float()
 		return strconv.FormatFloat(f, 'g', -1, 8*len(v.data))
 	case TypeDecimal:
-		text, _ := decimal(v.data)
-		return text
+		return decimal(v.data)
 	case TypeChar:
 		return string(rune(bigEndian(v.data)))
 	case TypeUUID:
@@ -65,16 +64,16 @@ func (v Value) JSONBytes(most int64) int64 {
 }
 
 // decimal prints an IEEE 754-2008 decimal of any width in the binary integer encoding (§1.6.13).
-func decimal(data string) (text string, finite bool) {
+func decimal(data string) string {
 	sign := ""
 	if data[0]&0x80 != 0 {
 		sign = "-"
 	}
 	switch data[0] & 0x7c {
 	case 0x7c:
-		return "NaN", false
+		return "NaN"
 	case 0x78:
-		return sign + "Inf", false
+		return sign + "Inf"
 	}
 	exponentBits := uint(6 + len(data)/2)
 	bias := [...]int64{4: 101, 8: 398, 16: 6176}[len(data)]
@@ -91,9 +90,9 @@ func decimal(data string) (text string, finite bool) {
 		coefficient.SetBit(coefficient, int(coefficientBits)+2, 1)
 	}
 	if exponent == 0 {
-		return sign + coefficient.String(), true
+		return sign + coefficient.String()
 	}
-	return sign + coefficient.String() + "e" + strconv.FormatInt(exponent, 10), true
+	return sign + coefficient.String() + "e" + strconv.FormatInt(exponent, 10)
 }
 
 // pieceBytes is the most of a value that is held at once while it is printed.
@@ -137,8 +136,7 @@ func isJSONLiteral(v Value) bool {
 		return !math.IsNaN(f) && !math.IsInf(f, 0)
 	}
 	if v.Type() == TypeDecimal {
-		_, finite := decimal(v.data)
-		return finite
+		return v.data[0]&0x78 != 0x78 // neither infinite nor NaN
 	}
 	return v.Type() <= TypeLong || v.Type() == TypeTimestamp
 }
@@ -201,7 +199,9 @@ func (w *jsonWriter) escape(s string) {
 		}
 		w.quoted.Reset()
 		_ = w.strings.Encode(s[:n]) // neither a string nor a Buffer can fail
-		w.put(view(w.quoted.Bytes()[len(`"`) : w.quoted.Len()-len("\"\n")]))
+		if !w.put(view(w.quoted.Bytes()[len(`"`) : w.quoted.Len()-len("\"\n")])) {
+			return
+		}
 		s = s[n:]
 	}
 }

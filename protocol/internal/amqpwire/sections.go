@@ -85,8 +85,15 @@ type Sections struct {
 
 // Parse reads a whole message, checks all that it contains, and allocates nothing.
 func (s *Sections) Parse(message []byte) error {
-	*s = Sections{}
 	limits := newChecker(len(message))
+	return s.parse(message, &limits)
+}
+
+// Outline is Parse with no look inside the values, none of which has then passed Check.
+func (s *Sections) Outline(message []byte) error { return s.parse(message, nil) }
+
+func (s *Sections) parse(message []byte, limits *checker) error {
+	*s = Sections{}
 	var last Code
 	for rest := view(message); rest != ""; {
 		var section Value
@@ -98,8 +105,10 @@ func (s *Sections) Parse(message []byte) error {
 		if last, err = s.follow(last, code, len(message)-len(rest)); err != nil {
 			return err
 		}
-		if err = limits.check(&section, 1); err != nil {
-			return fmt.Errorf("%s section: %w", code, err)
+		if limits != nil {
+			if err = limits.check(&section, 1); err != nil {
+				return fmt.Errorf("%s section: %w", code, err)
+			}
 		}
 		if err = s.add(code, &section, len(message)-len(rest), len(message)-len(after)); err != nil {
 			return err
