@@ -17,7 +17,9 @@ type backlog struct {
 	waiting []*incoming
 
 	parkedCount, parkedBytes int
-	parkedByAll              *parked.Total // the sum of sharedBytes
+	// share and queued are as of the last flush. queued says that more waits than one message.
+	share  parked.Share
+	queued bool
 	// partialBytes is in unfinished deliveries, and reservedBytes of it count against the broker's memory.
 	partialBytes, reservedBytes int
 }
@@ -44,26 +46,28 @@ func (in *incoming) park(a *arrival) {
 }
 
 func (c *conn) countParked(a *arrival, sign int) {
-	before := c.sharedBytes()
 	c.parkedCount += sign
-	c.parkedBytes += sign * (len(a.message) + parkedOverheadBytes)
-	c.parkedByAll.Add(c.sharedBytes() - before)
+	c.parkedBytes += sign * (a.bytes + parkedOverheadBytes)
 	if a.txn != nil {
 		a.txn.parked += sign
 	}
 }
 
-// sharedBytes is what counts against the bound on all connections. It has a
-// ceiling, so that one client's large message cannot stop the reading of others.
-func (c *conn) sharedBytes() int { return min(c.parkedBytes, maxParkedBytes) }
+// weighParked takes an unfinished delivery behind a parked one as parked already.
+// The core counts only a link's first, so no other may be read whole if it is large.
+func (c *conn) weighParked() {
+	behind := 0
+	for _, in := range c.waiting {
+		if in.parked.len() > 0 {
+			behind += in.partial.Len()
+		}
+	}
+	c.share.Set(c.parkedBytes + behind)
+	c.queued = c.parkedCount > 1 || behind > 0
+}
 
 // parkedTooMuch reports whether reading must pause. One message, however large, never stops it.
-func (c *conn) parkedTooMuch() bool {
-	if c.parkedCount <= 1 || c.parkedBytes <= minParkedBytes {
-		return false
-	}
-	return c.parkedBytes > maxParkedBytes || c.parkedByAll.Exceeds(max(c.broker.Limits().MemoryBytes/parkedShare, 4*maxParkedBytes), c.socket)
-}
+func (c *conn) parkedTooMuch() bool { return c.queued && c.share.IsFull() }
 
 // retryParked submits what there now is room for. A commit waits for its
 // transaction's sends, so one link's progress may free another.

@@ -158,6 +158,7 @@ func (c *conn) flush() {
 		c.detachFailed()
 		c.retryParked()
 		c.topUpCredit()
+		c.weighParked()
 	}
 	wake := c.publish() || c.wakeDue
 	c.wakeDue = false

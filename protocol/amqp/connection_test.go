@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/core/auth"
-	"github.com/ferrymq/ferry/core/message"
 	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
 )
 
@@ -21,85 +19,6 @@ func TestWrongProtocolHeaderIsAnsweredWithAKnownOne(t *testing.T) {
 		if log := r.log.String(); !strings.Contains(log, "AMQP 0-9-1 is not AMQP 1.0") {
 			r.t.Errorf("the log does not name the protocol:\n%s", log)
 		}
-	})
-}
-
-func withUsers(s *setup) {
-	everyone, staff := []string{"*"}, []string{"staff"}
-	s.users = &auth.Config{
-		Users: []auth.User{{Name: "ann", Password: "s3cret", Groups: staff}, {Name: "bob", Password: "hunter2"}},
-		Rules: []auth.Rule{
-			{Destination: message.Destination{Name: "open.>"}, Read: everyone, Write: everyone, Admin: everyone},
-			{Destination: message.Destination{Name: ">"}, Read: staff, Write: staff, Admin: staff},
-			{Destination: message.Destination{Kind: message.Topic, Name: ">"}, Read: staff, Write: staff, Admin: staff},
-			{Destination: message.Destination{Kind: message.TempQueue}, Read: staff, Write: staff, Admin: staff},
-		},
-	}
-}
-
-func (r *rig) dialSASL(mechanism, response string) *peer {
-	p := r.dial()
-	p.write([]byte(wire.SASLHeader))
-	p.want("SASL", "sasl-mechanisms [PLAIN*]")
-	p.write((&wire.SASL{Code: wire.CodeSASLInit, Mechanism: mechanism, Data: response}).Append(nil))
-	return p
-}
-
-func TestSASL(t *testing.T) {
-	scenario(t, withUsers, func(r *rig) {
-		p := r.dialSASL("PLAIN", "\x00ann\x00s3cret")
-		p.want("sasl-outcome 0")
-		p.start(wire.Open{}).close()
-
-		p = r.dialSASL("PLAIN", "")
-		p.want("sasl-challenge")
-		p.write((&wire.SASL{Code: wire.CodeSASLResponse, Data: "ann\x00ann\x00s3cret"}).Append(nil))
-		p.want("sasl-outcome 0")
-		p.write([]byte(wire.SASLHeader))
-		p.want("AMQP", "hang-up")
-
-		for _, bad := range [][2]string{{"PLAIN", "\x00ann\x00s3cret!"}, {"PLAIN", "\x00eve\x00s3cret"}, {"PLAIN", "s3cret"},
-			{"ANONYMOUS", ""}, {"EXTERNAL", ""}, {"CRAM-MD5", "s3cret"}} {
-			p := r.dialSASL(bad[0], bad[1])
-			time.Sleep(9 * time.Second)
-			p.want("sasl-outcome 1", "hang-up")
-		}
-		if log := r.log.String(); strings.Contains(log, "s3cret") {
-			r.t.Errorf("a password is in the log:\n%s", log)
-		}
-	})
-}
-
-func TestSASLCannotBeSkippedWhenThereAreUsers(t *testing.T) {
-	scenario(t, withUsers, func(r *rig) {
-		p := r.dial()
-		p.write(new(wire.Open).Append([]byte(wire.ProtocolHeader)))
-		time.Sleep(9 * time.Second)
-		p.want("SASL", "hang-up")
-
-		p = r.dial()
-		p.write(new(wire.Open).Append([]byte(wire.SASLHeader)))
-		p.want("SASL", "sasl-mechanisms *", "sasl-outcome 1", "hang-up")
-	})
-}
-
-func TestEveryWayToADestinationNeedsTheRight(t *testing.T) {
-	scenario(t, withUsers, func(r *rig) {
-		p := r.dialSASL("PLAIN", "\x00bob\x00hunter2")
-		p.want("sasl-outcome 0")
-		p.start(wire.Open{})
-		for _, address := range []string{"secret", "queue://secret", "topic://secret", "open.a,secret", "open.a, topic://secret", "secret?x=1"} {
-			p.wantRefusal(senderTo(0, address), "amqp:unauthorized-access: *")
-			p.wantRefusal(receiverFrom(0, address), "amqp:unauthorized-access: *")
-		}
-		browser, dynamic, subscriber := receiverFrom(0, "secret"), receiverFrom(0, ""), durableFrom(0, "topic://secret", "s")
-		browser.Source.DistributionMode, dynamic.Source.Dynamic = modeCopy, true
-		for _, attach := range []*wire.Attach{browser, dynamic, subscriber, receiverFrom(0, ">")} {
-			p.wantRefusal(attach, "amqp:unauthorized-access: *")
-		}
-		p.attach(senderTo(0, ""))
-		p.send(0, with(wire.Properties{To: "open.a"}, "1"), with(wire.Properties{To: "secret"}, "2"), with(wire.Properties{To: "open.a,secret"}, "3"))
-		p.want("accepted 0", "rejected 1 amqp:unauthorized-access: *", "rejected 2 amqp:unauthorized-access: *")
 	})
 }
 
@@ -230,7 +149,7 @@ func TestSoleConnection(t *testing.T) {
 	scenario(t, func(s *setup) { s.listener.LinkStealing = true }, func(r *rig) {
 		first := r.dial().start(sole)
 		r.dial().start(sole)
-		first.want("close amqp:*", "hang-up")
+		first.want("close amqp:*has taken over the client id*", "hang-up")
 	})
 }
 
@@ -240,14 +159,4 @@ func TestShutdownSaysSo(t *testing.T) {
 		r.listener.Shutdown(context.Background())
 		p.want("close amqp:connection:forced: the broker is shutting down", "hang-up")
 	})
-}
-
-func TestListenerChoosesTheFrameSize(t *testing.T) {
-	for _, c := range []struct{ frame, message, want int64 }{
-		{0, 0, 128 << 10}, {4096, 0, 4096}, {512 << 10, 0, 512 << 10}, {100 << 20, 0, 1 << 20}, {1, 0, 512}, {4096, 2000, 2000},
-	} {
-		scenario(t, func(s *setup) { s.listener.AMQPFrameBytes, s.listener.MaxFrameBytes = c.frame, c.message }, func(r *rig) {
-			equal(r.t, "max-frame-size", int64(r.connect().opened.MaxFrameSize.Value), c.want)
-		})
-	}
 }

@@ -31,6 +31,8 @@ const (
 	maxSessions  = 4096
 	maxLinks     = 65_536
 	maxNameBytes = 1024 // of a container-id or a link name
+	// maxControlBytes bounds a declare or a discharge, which the core never sees and so cannot count.
+	maxControlBytes = 64 << 10
 
 	// sessionWindow is announced in both directions. Link credit does the limiting.
 	sessionWindow = math.MaxInt32
@@ -42,7 +44,6 @@ const (
 	// minParkedBytes takes the place of maxParkedBytes while all connections
 	// together have parked their share of the broker's memory limit.
 	minParkedBytes = 64 << 10
-	parkedShare    = 8 // an eighth
 	// parkedGrace is how long pre-settled messages wait for room once their connection has closed.
 	parkedGrace = 10 * time.Second
 
@@ -56,15 +57,16 @@ type handler struct {
 }
 
 // NewHandler returns what a listener needs to serve AMQP 1.0 clients from broker.
-func NewHandler(broker *core.Broker) transport.Handler { return &handler{broker: broker} }
+func NewHandler(broker *core.Broker) transport.Handler {
+	return &handler{broker: broker, parked: parked.Total{Broker: broker, LeastBytes: minParkedBytes, MostBytes: maxParkedBytes}}
+}
 
 func (h *handler) Serve(socket *transport.Conn) {
 	settings := socket.Settings()
 	limit := min(cmp.Or(settings.AMQPFrameBytes, defaultFrameBytes), cmp.Or(settings.MaxFrameBytes, maxFrameBytes), maxFrameBytes)
 	c := &conn{broker: h.broker, socket: socket, frameLimit: uint32(max(limit, minFrameBytes))}
-	c.parkedByAll = &h.parked
+	c.share = h.parked.NewShare(socket)
 	socket.SetSource(c)
 	c.end(c.serve())
-	h.parked.Forget(socket)
-	h.parked.Add(-c.sharedBytes()) // what it has dropped
+	c.share.Set(0)
 }

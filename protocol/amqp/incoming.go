@@ -43,6 +43,7 @@ type arrival struct {
 	message message.Message
 	to      amqpmsg.Address
 	control *wire.Control
+	bytes   int // of the message or the request
 }
 
 const outcomeRejected = "amqp:rejected:list"
@@ -60,6 +61,9 @@ func (l *link) acceptSender(attach, answer *wire.Attach) error {
 		credit: credit{deliveryCount: attach.InitialDeliveryCount.Or(0)}}
 	if limit := c.socket.Settings().MaxFrameBytes; limit > 0 && limit < in.sizeLimit {
 		in.sizeLimit, in.sizeSetting = limit, "the listener's maxFrameSize"
+	}
+	if in.coordinator && maxControlBytes < in.sizeLimit {
+		in.sizeLimit, in.sizeSetting = maxControlBytes, "the most for a coordinator"
 	}
 	target := coordinatorTarget()
 	if !in.coordinator {
@@ -106,13 +110,17 @@ func (in *incoming) onTransfer(t *wire.Transfer, payload []byte) error {
 	if t.More && !t.Aborted {
 		return in.keep(payload)
 	}
-	a, earlier := in.first, in.partial
-	in.dropPartial()
+	a, earlier := in.first, in.partial.Len()
 	// §2.7.5: an aborted delivery is discarded, as is a resumed one that the receiver does not know.
-	if !t.Aborted && a.refusal != errResumed {
-		in.receive(&a, &earlier, payload)
+	wanted := !t.Aborted && a.refusal != errResumed
+	if wanted && a.refusal == nil {
+		in.decode(&a, payload)
 	}
-	in.noteDelivery(earlier.Len() + len(payload))
+	in.dropPartial(earlier) // only now, or others could read as much again meanwhile
+	if wanted && (in.parked.len() > 0 || !in.submit(&a)) {
+		in.park(&a)
+	}
+	in.noteDelivery(earlier + len(payload))
 	return nil
 }
 
@@ -174,9 +182,10 @@ func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
 	return nil
 }
 
-func (in *incoming) dropPartial() {
-	if in.partial.Len() > 0 {
-		in.session.conn.releasePartial(in.partial.Len())
+// dropPartial ends the unfinished delivery, for which keep has counted so many bytes.
+func (in *incoming) dropPartial(bytes int) {
+	if bytes > 0 {
+		in.session.conn.releasePartial(bytes)
 	}
 	if in.first.txn != nil {
 		in.first.txn.unfinished--
@@ -184,30 +193,26 @@ func (in *incoming) dropPartial() {
 	in.unfinished, in.first, in.partial = false, arrival{}, pieces.List{}
 }
 
-// receive decodes a whole delivery, and passes it on unless others wait ahead of it.
-func (in *incoming) receive(a *arrival, earlier *pieces.List, last []byte) {
+// decode completes an arrival from the payloads of its frames.
+func (in *incoming) decode(a *arrival, last []byte) {
 	var err error
 	decoder := &in.session.conn.decoder
 	decoder.MessageBytes = in.session.conn.broker.Limits().MessageBytes
 	switch {
-	case a.refusal != nil:
 	case in.coordinator:
-		a.control = new(wire.Control)
-		if earlier.Len() > 0 {
-			buffer, at := earlier.Join(last)
+		if in.partial.Len() > 0 {
+			buffer, at := in.partial.Join(last)
 			last = buffer[at:]
 		}
+		a.control, a.bytes = new(wire.Control), len(last)
 		err = a.control.Decode(last)
-	case earlier.Len() > 0:
-		a.message, a.to, err = decoder.DecodeIn(earlier.Join(last))
+	case in.partial.Len() > 0:
+		a.message, a.to, err = decoder.DecodeIn(in.partial.Join(last))
 	default:
 		a.message, a.to, err = decoder.Decode(last)
 	}
-	if err != nil {
+	if a.bytes += len(a.message); err != nil {
 		a.refusal = decodeError(err)
-	}
-	if in.parked.len() > 0 || !in.submit(a) {
-		in.park(a)
 	}
 }
 
@@ -276,7 +281,7 @@ func (in *incoming) refuse(a *arrival, failure *wire.Error, txnID string) {
 func (in *incoming) close() {
 	if in.unfinished {
 		in.first.txn.doom(errAbandoned)
-		in.dropPartial()
+		in.dropPartial(in.partial.Len())
 	}
 	if in.coordinator {
 		in.rollBackAll()

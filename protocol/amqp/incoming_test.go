@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"bytes"
 	"math"
 	"strings"
 	"testing"
@@ -99,35 +98,6 @@ func TestBadMessageIsRejectedAndItsLinkLivesOn(t *testing.T) {
 	})
 }
 
-func TestAMessageOfTheAnnouncedSizeIsAccepted(t *testing.T) {
-	const limit = 200_000
-	scenario(t, func(s *setup) { s.settings.Limits.MessageBytes = limit }, func(r *rig) {
-		// The first has little beside its body, and becomes a message where it was joined.
-		for _, subject := range []string{"s", strings.Repeat("s", limit/2)} {
-			head := (&wire.Properties{Subject: subject}).Append(nil)
-			whole := join(head, padded("a", limit-len(head)-len(padded("a", 1000))+1000))
-			equal(r.t, "size", len(whole), limit)
-			r.put("q", whole)
-			p := r.connect().attach(receiverFrom(0, "q")).grant(0, 1)
-			p.want("transfer 0 #0 a")
-			equal(r.t, "it arrived unchanged", bytes.HasSuffix(p.messages[0], whole), true)
-			p.settle(0, 0, accepted)
-			p.close()
-		}
-	})
-}
-
-func TestLargePropertiesAreAcceptedIfTheirCopyFits(t *testing.T) {
-	scenario(t, func(s *setup) { s.settings.Limits.MessageBytes = 24 << 20 }, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "q"))
-		p.heard()
-		p.send(0, with(wire.Properties{Subject: strings.Repeat("s", 11<<20)}, "a"))
-		p.want("accepted 0")
-		p.send(0, with(wire.Properties{Subject: strings.Repeat("s", 13<<20)}, "a"))
-		p.want("rejected 1 *over the limit of 25165824*")
-	})
-}
-
 func TestFaultsThatNoDispositionCanReportDetachTheLink(t *testing.T) {
 	for want, act := range map[string]func(*peer){
 		"amqp:decode-error: *": func(p *peer) { p.sendAs(wire.Transfer{Settled: true}, []byte{0xff}) },
@@ -154,16 +124,6 @@ func TestFaultsThatNoDispositionCanReportDetachTheLink(t *testing.T) {
 			r.wantHeld("q", "kept")
 		})
 	}
-}
-
-func TestListenerBoundsFramesAndMessages(t *testing.T) {
-	scenario(t, func(s *setup) { s.listener.MaxFrameBytes = 2000 }, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "q"))
-		equal(r.t, "max-frame-size", p.opened.MaxFrameSize.Value, 2000)
-		p.sendAs(wire.Transfer{More: true}, make([]byte, 1500))
-		p.write(p.frame(nil, wire.Transfer{}, make([]byte, 1500)))
-		p.want("detach 0 closed *: a message of 3000 bytes is over the limit of 2000 (the listener's maxFrameSize)")
-	})
 }
 
 func TestRefusedLinks(t *testing.T) {

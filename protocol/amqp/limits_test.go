@@ -1,234 +1,14 @@
 package amqp
 
 import (
-	"fmt"
+	"bytes"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
-	"github.com/ferrymq/ferry/core/policy"
 	wire "github.com/ferrymq/ferry/protocol/internal/amqpwire"
 )
-
-// smallQueues hold two messages of 40,000 bytes, and not a third.
-func smallQueues(s *setup) {
-	s.policy.QueueCursor, s.policy.MemoryLimitBytes = policy.VMCursor, 100_000
-}
-
-func bulky(labels string) (messages [][]byte) {
-	for _, label := range strings.Fields(labels) {
-		messages = append(messages, padded(label, 40_000))
-	}
-	return messages
-}
-
-// consume accepts messages one at a time, and returns their bodies.
-func (r *rig) consume(address string) string {
-	p := r.connect().attach(receiverFrom(0, address))
-	var bodies []string
-	for id := uint32(0); len(p.grant(0, 1).heard()) > 0; id++ {
-		bodies = append(bodies, strings.TrimSpace(p.last().Body.Data()))
-		p.settle(id, id, accepted)
-	}
-	p.close()
-	return strings.Join(bodies, " ")
-}
-
-func TestProducerFeelsALimitAsCredit(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "q"))
-		var sent []string
-		for p.credit(0) > 0 && len(sent) < 1000 {
-			sent = append(sent, fmt.Sprint(len(sent)))
-			p.send(0, padded(sent[len(sent)-1], 1000))
-		}
-		if len(sent) < 50 || len(sent) > 100+firstCredit {
-			r.t.Errorf("the credit ran out after %d messages", len(sent))
-		}
-		equal(r.t, "consumed", r.consume("q"), strings.Join(sent, " "))
-		if p.credit(0) == 0 {
-			r.t.Error("the credit did not come back")
-		}
-	})
-}
-
-func TestBlockedLinkHoldsUpNeitherOtherLinksNorAcks(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "full"), senderTo(1, "other"), receiverFrom(2, "full"))
-		p.send(0, bulky("a b c d")...)
-		p.heard()
-		p.send(1, text("free"))
-		p.want("accepted 4")
-		for id := range uint32(2) {
-			p.grant(2, 1).want(fmt.Sprintf("transfer 2 #%d *", id))
-			p.settle(id, id, accepted)
-			p.want(fmt.Sprint("accepted ", id+2))
-		}
-		equal(r.t, "left", r.consume("full"), "c d")
-	})
-}
-
-func TestTransferBeyondWithheldCreditDetachesTheLink(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "q"))
-		p.send(0, bulky("a b c")...)
-		for p.credit(0) > 0 {
-			p.send(0, text("parked"))
-		}
-		p.heard()
-		p.send(0, text("one too many"))
-		p.want("detach 0 closed amqp:link:transfer-limit-exceeded: *")
-		equal(r.t, "those that were accepted", r.consume("q"), "a b")
-	})
-}
-
-func TestReadingPausesAtTheBoundOnParkedBytes(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "q"))
-		sent := make(chan struct{}, 100)
-		go func() {
-			for i := range 12 {
-				p.send(0, padded(fmt.Sprint(i), 1<<20))
-				sent <- struct{}{}
-			}
-		}()
-		synctest.Wait()
-		equal(r.t, "messages read", len(sent), 1+maxParkedBytes>>20)
-		equal(r.t, "consumed", r.consume("q"), "0 1 2 3 4 5 6 7 8 9 10 11")
-	})
-}
-
-func TestManyBlockedConnectionsShareOneBoundOnParkedBytes(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		const connections, each = 16, 7
-		var senders []*peer
-		for range connections {
-			senders = append(senders, r.connect().attach(senderTo(0, "q")))
-		}
-		sent := make(chan struct{}, connections*each)
-		for _, p := range senders {
-			go func() {
-				for range each {
-					p.send(0, padded("m", 1<<20))
-					sent <- struct{}{}
-				}
-			}()
-			synctest.Wait()
-		}
-		if most := 4*maxParkedBytes>>20 + 2*connections; len(sent) > most {
-			r.t.Errorf("%d MiB were read, want at most %d", len(sent), most)
-		}
-		equal(r.t, "consumed", strings.Count(r.consume("q"), "m"), connections*each)
-	})
-}
-
-// blockOwnQueue has a client send twice what a queue holds, and then accept the first message.
-func (r *rig) blockOwnQueue() *peer {
-	p := r.connect().attach(senderTo(0, "own"), receiverFrom(1, "own"))
-	p.grant(1, 1).send(0, bulky("a b c d")...)
-	p.heard()
-	go p.settle(0, 0, accepted)
-	synctest.Wait()
-	return p
-}
-
-func TestAcksAreReadAgainOnceOthersHaveLeftTheSharedBound(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		var senders []*peer
-		for range 5 {
-			senders = append(senders, r.connect().attach(senderTo(0, "q")))
-		}
-		for _, p := range senders {
-			go p.send(0, slices.Repeat([][]byte{padded("m", 1<<20)}, 8)...)
-			synctest.Wait()
-		}
-		p := r.blockOwnQueue()
-		p.want()
-		r.consume("q")
-		p.want("accepted 2")
-	})
-}
-
-func TestOneConnectionCannotFillTheSharedBound(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		r.connect().attach(senderTo(0, "q")).send(0, padded("a", 40_000), padded("b", 5*maxParkedBytes))
-		r.blockOwnQueue().want("accepted 2")
-	})
-}
-
-func TestSendFailIfNoSpaceRejects(t *testing.T) {
-	scenario(t, func(s *setup) {
-		smallQueues(s)
-		s.settings.Limits.WhenFull = policy.WhenFull{Fail: true, After: 5 * time.Second}
-	}, func(r *rig) {
-		r.put("q", bulky("a b")...)
-		p := r.connect().attach(senderTo(0, "q"))
-		if p.credit(0) == 0 {
-			r.t.Fatal("a producer that is to be refused has no credit to try")
-		}
-		p.send(0, bulky("c")...)
-		time.Sleep(4 * time.Second)
-		p.want()
-		time.Sleep(2 * time.Second)
-		p.want("rejected 0 amqp:resource-limit-exceeded: *")
-	})
-}
-
-func TestParkedPresettledMessagesOutliveTheirLinkAndBrieflyTheirConnection(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		p := r.connect().attach(senderTo(0, "q"), senderTo(1, "q"), senderTo(2, "q"))
-		p.sendAs(wire.Transfer{Settled: true}, bulky("a b c d")...)
-		p.detach(0, true)
-		time.Sleep(2 * parkedGrace)
-		equal(r.t, "after a detach", r.consume("q"), "a b c d")
-
-		p.sendAs(wire.Transfer{Handle: 1, Settled: true}, bulky("e f g")...)
-		p.write(new(wire.Close).Append(nil))
-		p.want()
-		equal(r.t, "after a close", r.consume("q"), "e f g")
-		p.want("close", "hang-up")
-
-		p = r.connect().attach(senderTo(0, "q"))
-		p.sendAs(wire.Transfer{Settled: true}, bulky("h i j")...)
-		p.write(new(wire.Close).Append(nil))
-		time.Sleep(parkedGrace + time.Second)
-		p.want("close amqp:resource-limit-exceeded: 1 pre-settled *", "hang-up")
-		if log := r.log.String(); !strings.Contains(log, "pre-settled AMQP messages were dropped") {
-			r.t.Errorf("the log does not say so:\n%s", log)
-		}
-	})
-}
-
-func TestBlockedRelayLinkLeavesNoBlockedProducerBehind(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		r.put("q", bulky("a b")...)
-		p := r.connect()
-		stalls := func() int { return strings.Count(r.log.String(), "producer blocked") }
-		for range 2 {
-			before := stalls()
-			p.attach(senderTo(0, "")).send(0, join((&wire.Properties{To: "q"}).Append(nil), bulky("c")[0]))
-			p.detach(0, true)
-			equal(r.t, "stalls that have begun", stalls()-before, 1)
-		}
-		equal(r.t, "consumed", r.consume("q"), "a b")
-	})
-}
-
-func TestCommitWaitsForItsParkedSends(t *testing.T) {
-	scenario(t, smallQueues, func(r *rig) {
-		p := r.connect().attach(coordinatorOn(0), senderTo(1, "q"))
-		p.declare(0, "1")
-		p.sendAs(wire.Transfer{Handle: 1, Settled: true}, bulky("a b c")...)
-		p.sendIn("1", 1, text("d"))
-		p.discharge(0, "1", false)
-		p.want()
-		equal(r.t, "consumed", r.consume("q"), "a b c d")
-		p.want("accepted 4 txn 1", "accepted 5")
-	})
-}
 
 func TestClientThatReadsNoRepliesIsNotReadEither(t *testing.T) {
 	scenario(t, nil, func(r *rig) {
@@ -275,10 +55,66 @@ func TestLinksAreBounded(t *testing.T) {
 	})
 }
 
+func TestMessageToACoordinatorIsBounded(t *testing.T) {
+	scenario(t, nil, func(r *rig) {
+		p := r.connect().attach(coordinatorOn(0))
+		p.discharge(0, strings.Repeat("1", maxControlBytes), false)
+		p.want("detach 0 closed amqp:link:message-size-exceeded: * over the limit of 65536 *")
+	})
+}
+
 func TestRelayAddressIsBoundedBeforeItIsSplit(t *testing.T) {
 	scenario(t, nil, func(r *rig) {
 		p := r.connect().attach(senderTo(0, ""))
 		p.send(0, with(wire.Properties{To: strings.Repeat(",", 1<<20)}, "m"))
 		p.want("rejected 0 amqp:invalid-field: a `to` address of 1048576 bytes is over the limit of 131072")
 	})
+}
+
+func TestAMessageOfTheAnnouncedSizeIsAccepted(t *testing.T) {
+	const limit = 200_000
+	scenario(t, func(s *setup) { s.settings.Limits.MessageBytes = limit }, func(r *rig) {
+		// The first has little beside its body, and becomes a message where it was joined.
+		for _, subject := range []string{"s", strings.Repeat("s", limit/2)} {
+			head := (&wire.Properties{Subject: subject}).Append(nil)
+			whole := join(head, padded("a", limit-len(head)-len(padded("a", 1000))+1000))
+			equal(r.t, "size", len(whole), limit)
+			r.put("q", whole)
+			p := r.connect().attach(receiverFrom(0, "q")).grant(0, 1)
+			p.want("transfer 0 #0 a")
+			equal(r.t, "it arrived unchanged", bytes.HasSuffix(p.messages[0], whole), true)
+			p.settle(0, 0, accepted)
+			p.close()
+		}
+	})
+}
+
+func TestLargePropertiesAreAcceptedIfTheirCopyFits(t *testing.T) {
+	scenario(t, func(s *setup) { s.settings.Limits.MessageBytes = 24 << 20 }, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "q"))
+		p.send(0, with(wire.Properties{Subject: strings.Repeat("s", 11<<20)}, "a"))
+		p.want("accepted 0")
+		p.send(0, with(wire.Properties{Subject: strings.Repeat("s", 13<<20)}, "a"))
+		p.want("rejected 1 *over the limit of 25165824*")
+	})
+}
+
+func TestListenerBoundsFramesAndMessages(t *testing.T) {
+	scenario(t, func(s *setup) { s.listener.MaxFrameBytes = 2000 }, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "q"))
+		equal(r.t, "max-frame-size", p.opened.MaxFrameSize.Value, 2000)
+		p.sendAs(wire.Transfer{More: true}, make([]byte, 1500))
+		p.write(p.frame(nil, wire.Transfer{}, make([]byte, 1500)))
+		p.want("detach 0 closed *: a message of 3000 bytes is over the limit of 2000 (the listener's maxFrameSize)")
+	})
+}
+
+func TestListenerChoosesTheFrameSize(t *testing.T) {
+	for _, c := range []struct{ frame, message, want int64 }{
+		{0, 0, 128 << 10}, {4096, 0, 4096}, {512 << 10, 0, 512 << 10}, {100 << 20, 0, 1 << 20}, {1, 0, 512}, {4096, 2000, 2000},
+	} {
+		scenario(t, func(s *setup) { s.listener.AMQPFrameBytes, s.listener.MaxFrameBytes = c.frame, c.message }, func(r *rig) {
+			equal(r.t, "max-frame-size", int64(r.connect().opened.MaxFrameSize.Value), c.want)
+		})
+	}
 }

@@ -232,3 +232,15 @@ func TestLinksOfASessionTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestRemaining(t *testing.T) {
+	for _, c := range []struct{ seen, allowance, sent, want uint32 }{
+		{0, 10, 4, 6},
+		{0, 3, 4, 0},
+		{math.MaxUint32 - 1, 10, 3, 5},
+		{5, math.MaxUint32, 6, math.MaxUint32 - 1},
+		{9, 10, 4, 10},
+	} {
+		equal(t, "remaining", remaining(c.seen, c.allowance, c.sent), c.want)
+	}
+}

@@ -52,7 +52,7 @@ func (tr *traffic) readFrames() error {
 	rest := tr.in[:len(tr.in)+n]
 	for err == nil && len(rest) >= wire.FrameHeaderBytes {
 		var size uint32
-		if size, err = wire.FrameSize(rest); int(size) > len(rest) {
+		if size, err = wire.FrameSize(rest); err != nil || int(size) > len(rest) {
 			break
 		}
 		var f wire.Frame

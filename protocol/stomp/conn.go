@@ -31,7 +31,9 @@ import (
 const largeFrameBytes = 64 << 10
 
 // NewHandler returns the STOMP front-end of a broker, for any number of listeners.
-func NewHandler(broker *core.Broker) transport.Handler { return &handler{broker: broker} }
+func NewHandler(broker *core.Broker) transport.Handler {
+	return &handler{broker: broker, parked: parked.Total{Broker: broker, LeastBytes: minParkedBytes, MostBytes: maxParkedBytes}}
+}
 
 type handler struct {
 	broker *core.Broker
@@ -39,10 +41,9 @@ type handler struct {
 }
 
 func (h *handler) Serve(link *transport.Conn) {
-	c := &conn{broker: h.broker, link: link}
-	c.out.link, c.parked.total = link, &h.parked
+	c := &conn{broker: h.broker, link: link, share: h.parked.NewShare(link)}
+	c.out.link = link
 	c.close(c.run())
-	h.parked.Forget(link)
 }
 
 // conn is the reader's half of a connection.
@@ -57,6 +58,7 @@ type conn struct {
 	reserved int  // how many of them the core has counted
 	replied  bool // since the last flush
 	parked   parking
+	share    parked.Share // as of the last flush
 
 	builder       message.Builder
 	replyTo       spelling // the last one sent
@@ -105,7 +107,7 @@ func (c *conn) mayRead() bool {
 		return false
 	case !c.parked.empty():
 		// Reserving now could take the very memory that the parked send waits for.
-		return !c.parkedTooMuch()
+		return !c.share.IsFull()
 	case c.halfRead > max(largeFrameBytes, c.reserved):
 		if !c.session.Reserve(c.halfRead - c.reserved) {
 			return false
@@ -160,6 +162,7 @@ func (c *conn) flush() {
 	if c.session == nil {
 		return
 	}
+	c.share.Set(c.parkedBytes())
 	c.session.Flush()
 	if c.replied {
 		c.replied = false
@@ -234,9 +237,8 @@ func (c *conn) close(cause error) {
 		c.link.Log(zerolog.WarnLevel).Err(cause).Int("sends", dropped).
 			Msg("connection ended while blocked; its waiting sends were never confirmed, and are dropped")
 	}
-	for !c.parked.empty() {
-		c.parked.pop()
-	}
+	c.parked = parking{}
+	c.share.Set(0)
 	last, ok := errors.AsType[*farewell](cause)
 	if !ok {
 		last = c.inputEnded(cause)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/message"
-	"github.com/ferrymq/ferry/protocol/internal/parked"
 	"github.com/ferrymq/ferry/protocol/internal/stompwire"
 )
 
@@ -16,7 +15,6 @@ import (
 const (
 	maxParkedBytes = 1 << 20
 	minParkedBytes = 16 << 10
-	parkedShare    = 8 // an eighth
 )
 
 // parking holds a SEND that has found no room, and the frames that came after it.
@@ -26,7 +24,6 @@ const (
 type parking struct {
 	frames []*stompwire.Frame
 	bytes  int
-	total  *parked.Total // the bytes of all connections
 	// message is that SEND, built. It takes the place of the frame's body.
 	message message.Message
 	// boundaries counts the parked BEGINs, COMMITs and ABORTs of each transaction.
@@ -36,11 +33,6 @@ type parking struct {
 }
 
 func (p *parking) empty() bool { return len(p.frames) == 0 }
-
-func (p *parking) charge(bytes int) {
-	p.bytes += bytes
-	p.total.Add(bytes)
-}
 
 func (p *parking) sends() (n int) {
 	for _, frame := range p.frames {
@@ -70,7 +62,7 @@ func (p *parking) pop() {
 	p.count(p.frames[0], -1)
 	p.frames[0] = nil
 	if p.frames = p.frames[1:]; p.empty() {
-		*p = parking{total: p.total}
+		*p = parking{}
 	}
 }
 
@@ -80,7 +72,7 @@ func (p *parking) count(frame *stompwire.Frame, change int) {
 	for _, h := range frame.Headers {
 		size += headerOverhead + len(h.Name) + len(h.Value)
 	}
-	p.charge(change * size)
+	p.bytes += change * size
 
 	if c := frame.Command; c == stompwire.Begin || c == stompwire.Commit || c == stompwire.Abort {
 		if p.boundaries == nil {
@@ -99,10 +91,13 @@ func tally(counts map[string]int, name string, change int) {
 	}
 }
 
-// parkedTooMuch reports whether reading must pause. A frame that is half read counts too.
-func (c *conn) parkedTooMuch() bool {
-	held, share := c.parked.bytes+c.halfRead, max(c.broker.Limits().MemoryBytes/parkedShare, 4*maxParkedBytes)
-	return held >= maxParkedBytes || held >= minParkedBytes && c.parked.total.Exceeds(share, c.link)
+// parkedBytes is what waits behind a blocked SEND, whose own message the core
+// counts. A frame that is half read waits too.
+func (c *conn) parkedBytes() int {
+	if c.parked.empty() {
+		return 0
+	}
+	return c.parked.bytes + c.halfRead
 }
 
 // admit handles a frame that has just been read, or parks it.
@@ -133,7 +128,7 @@ func (c *conn) retryParked() error {
 		}
 		err := c.handle(frame)
 		if errors.Is(err, core.ErrFull) {
-			c.parked.charge(-len(frame.Body))
+			c.parked.bytes -= len(frame.Body)
 			frame.Body = nil
 			return nil
 		}

@@ -91,7 +91,7 @@ func TestManyBlockedClientsShareOneBound(t *testing.T) {
 		roomForOne(nil).broker(&settings)
 		settings.Limits.MemoryBytes = 40 << 20
 		r.broker.Reload(settings, nil)
-		share := int(r.broker.Limits().MemoryBytes / parkedShare)
+		share := int(r.broker.Limits().MemoryBytes / 8)
 		fill := func() (taken int) {
 			for c := r.connect(); c.tryWrite(wire("SEND|destination:q", big(0))) == nil; {
 				taken += len(big(0))
@@ -106,6 +106,28 @@ func TestManyBlockedClientsShareOneBound(t *testing.T) {
 			t.Fatalf("%d bytes were taken in, for a share of %d", total, share)
 		}
 	})
+}
+
+func TestBlockedLargeMessagesAreBoundedTogether(t *testing.T) {
+	const clients, size, memory = 12, 3 << 20, 16 << 20
+	for name, ahead := range map[string]string{"first in line": "", "behind a small one": wire("SEND|destination:q", big(0))} {
+		inBubble(t, setup{broker: func(s *policy.Settings) {
+			roomForOne(nil).broker(s)
+			s.Limits.MemoryBytes, s.Limits.MessageBytes = memory, 4<<20
+		}}, func(t *testing.T, r *rig) {
+			r.send("destination:q", big(0))
+			frames, read := ahead+wire("SEND|destination:q", strings.Repeat("x", size)), 0
+			for range clients {
+				if r.connect().tryWrite(frames) == nil {
+					read++
+				}
+				synctest.Wait()
+			}
+			if most := memory/2/size + 2; read > most {
+				t.Errorf("%s: %d were read whole, want at most %d", name, read, most)
+			}
+		})
+	}
 }
 
 func TestAcksAreReadAgainOnceOthersHaveLeftTheSharedBound(t *testing.T) {
@@ -123,7 +145,8 @@ func TestAcksAreReadAgainOnceOthersHaveLeftTheSharedBound(t *testing.T) {
 		held := c.wantMessages(big(0))[0]
 		for c.tryWrite(wire("SEND|destination:own", big(1)[:400])) == nil {
 		}
-		go func() { _, _ = io.Copy(io.Discard, r.subscriber("destination:q")) }()
+		drain := r.subscriber("destination:q")
+		go func() { _, _ = io.Copy(io.Discard, drain) }()
 		c.write("ACK|id:"+held.Get("ack"), "")
 		c.want(stompwire.Message)
 	})

@@ -260,3 +260,10 @@ func TestLargeMessagesCountOnlyWhileTheyAreRead(t *testing.T) {
 		}
 	})
 }
+
+func TestDelayedMessageArrivesWithoutItsSchedule(t *testing.T) {
+	inBubble(t, setup{}, func(_ *testing.T, r *rig) {
+		r.send("destination:q|AMQ_SCHEDULED_DELAY:5000|k:v", "")
+		r.subscriber("destination:q").want(stompwire.Message, "AMQ_SCHEDULED_DELAY", "k:v")
+	})
+}

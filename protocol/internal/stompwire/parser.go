@@ -89,7 +89,7 @@ func (p *Parser) Next(data []byte) (frame *Frame, n int, err error) {
 		p.frame.Body = data[p.bodyAt : size-1 : size-1]
 		if p.gathered.Len() > 0 {
 			buffer, at := p.gathered.Join(p.frame.Body)
-			p.frame.Body, p.frame.Buffer, p.gathered = buffer[at:], buffer, pieces.List{}
+			p.frame.Body, p.frame.Buffer = buffer[at:], buffer
 		}
 	}
 	if escapeErr := p.decodeHeaders(text(data[:p.lineAt])); err == nil {
