@@ -3,11 +3,7 @@ package core
 import (
 	"strings"
 	"testing"
-
-	"github.com/ferrymq/ferry/core/policy"
 )
-
-func destinationLimit(n int) tweak { return func(s *policy.Settings) { s.Limits.Destinations = n } }
 
 func TestTheLimitOnDestinationsCountsEachOnce(t *testing.T) {
 	bubble(t, func(r *rig) {

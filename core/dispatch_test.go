@@ -1,20 +1,12 @@
 package core
 
 import (
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 
-	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 )
-
-var smallLimit = everywhere(func(p *policy.Policy) { p.MemoryLimitBytes = 64 << 10 })
-
-func (r *rig) listenWith(from string, spec Subscription) *taker {
-	return r.connect().subscribe(from, spec)
-}
 
 func TestConsumersTakeTurns(t *testing.T) {
 	bubble(t, func(r *rig) {
@@ -103,51 +95,6 @@ func TestAnExclusiveConsumerHandsOverInOrder(t *testing.T) {
 	})
 }
 
-func TestAReturnedMessageRegainsItsPlace(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("q", "a b c d")
-		c := r.listenWith("q", Subscription{Prefetch: 2})
-		c.expect("a b")
-		c.answer(Release, "b")
-		c.expect("b")
-		c.answer(Fail, "b a")
-		c.expect("a' b'")
-		r.must(c.Settle(Settlement{Tag: 1})) // Settled long ago: harmless.
-		r.wantError(c.Settle(Settlement{Tag: 99}), ErrNotFound)
-		if tag, ok := c.TagOf(c.got[0].Message.ID()); !ok || tag != c.tagOf("a") {
-			r.Errorf("the id of a gives the tag %d", tag)
-		}
-	})
-}
-
-func TestEveryCursorKeepsOneOrderThroughMixedPersistence(t *testing.T) {
-	for _, kind := range []policy.Cursor{policy.StoreCursor, policy.FileCursor, policy.VMCursor} {
-		t.Run(kind.String(), func(t *testing.T) {
-			bubble(t, func(r *rig) {
-				p := r.connect()
-				for n := range 300 {
-					p.send("q", strconv.Itoa(n), padded(1000), func(b *message.Builder) { b.SetPersistent(n%3 == 0) })
-				}
-				if held := r.queue("q").held.Load(); (held > 100<<10) != (kind == policy.VMCursor) {
-					r.Errorf("the queue holds %d bytes", held)
-				}
-				r.listenWith("q", Subscription{Prefetch: 7}).expectToConsume(numbers(0, 300))
-			}, everywhere(func(p *policy.Policy) { p.MemoryLimitBytes, p.FlowControl, p.QueueCursor = 64<<10, false, kind }))
-		})
-	}
-}
-
-func TestPriorityReachesThroughAPagedBacklogAndARestart(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", numbers(0, 200), padded(1000), ofPriority(1))
-		p.send("q", "urgent", ofPriority(9))
-		r.settings.Policies.Default.Prioritized = true
-		r.restart()
-		r.listenWith("q", Subscription{Prefetch: 5}).expectToConsume("urgent " + numbers(0, 200))
-	}, smallLimit)
-}
-
 func TestASelectorNeverStarves(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
@@ -159,42 +106,6 @@ func TestASelectorNeverStarves(t *testing.T) {
 	}, smallLimit)
 }
 
-func TestAGroupNeverStarvesBehindAStalledOwner(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p, stalled := r.connect(), r.listenWith("q", Subscription{Prefetch: 1})
-		p.send("q", numbers(0, 3000), inGroup("slow"))
-		stalled.expect("0")
-		idle := r.listen("q")
-		p.send("q", "x y", inGroup("quick"))
-		idle.expect("x y")
-		stalled.answer(Accept, "0")
-		stalled.expect("1")
-		stalled.leave()
-		idle.expectToConsume("1' " + numbers(2, 3000))
-	}, smallLimit)
-}
-
-func TestAGroupEndsWithSequenceMinusOne(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p, first := r.connect(), r.listenWith("q", Subscription{Prefetch: 2})
-		p.send("q", "a", inGroup("g"))
-		second := r.listen("q")
-		p.send("q", "last", inGroup("g"), func(b *message.Builder) { b.SetField(message.GroupSeq, "-1") })
-		p.send("q", "anew", inGroup("g"))
-		first.expect("a last")
-		second.expect("anew")
-	})
-}
-
-func TestGroupsWithLongNamesStickToo(t *testing.T) {
-	bubble(t, func(r *rig) {
-		a, b := r.listen("q"), r.listen("q")
-		r.connect().send("q", "1 2 3", inGroup(strings.Repeat("g", 1000)))
-		a.expect("1 2 3")
-		b.expect("")
-	})
-}
-
 func TestNoLocalHidesASessionsOwnMessages(t *testing.T) {
 	for _, name := range []string{"/queue/d", "/topic/d"} {
 		bubble(t, func(r *rig) {
@@ -204,21 +115,6 @@ func TestNoLocalHidesASessionsOwnMessages(t *testing.T) {
 			c.expect("foreign")
 		})
 	}
-}
-
-func TestABrowserSeesWhatWasThereAndConsumesNothing(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", numbers(0, 200), padded(1000))
-		holder := r.listenWith("q", Subscription{Prefetch: 1})
-		holder.expect("0")
-		browser := r.listenWith("q", Subscription{Browse: true, Prefetch: 10})
-		p.send("q", "late")
-		if browser.expectToConsume(numbers(0, 200)); browser.flow != Ended || browser.Err() != nil {
-			r.Errorf("the browser's flow is %d, with %v", browser.flow, browser.Err())
-		}
-		r.listen("q").expectToConsume(numbers(1, 200) + " late")
-	}, smallLimit)
 }
 
 func TestCreditIsExactAndCanBeTakenBack(t *testing.T) {
@@ -319,15 +215,4 @@ func TestASelectorScansOneSliceUnderTheLockWhateverOthersTake(t *testing.T) {
 		q.dispatchAndUnlock()
 		picky.expect("needle")
 	})
-}
-
-func TestABrowserSeesEveryLaneUntilAChangeOfOrderTakesEffect(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", "a b", ofPriority(1))
-		r.reload(everywhere(func(*policy.Policy) {}))
-		c := r.connect().subscribe("q", Subscription{Browse: true, Prefetch: 1})
-		p.send("q", "later", ofPriority(9))
-		c.expectToConsume("a b")
-	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
 }

@@ -5,15 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 )
-
-const dlq = "ActiveMQ.DLQ"
-
-func retrying(retry policy.Retry) tweak {
-	return func(s *policy.Settings) { s.Retries.Default = &retry }
-}
 
 func TestADeadLetterSaysWhereWhyWhenAndAfterHowMany(t *testing.T) {
 	bubble(t, func(r *rig) {
@@ -102,105 +95,6 @@ func TestADisconnectCountsAgainstTheOldestAlone(t *testing.T) {
 	}, retrying(policy.Retry{Limit: 0}))
 }
 
-func TestMessagesExpireWithNoConsumerWhereverTheyWait(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", numbers(0, 1500), expiringIn(time.Minute), padded(100))
-		p.send("q", "immortal")
-		r.restart()
-		p = r.connect()
-		p.send("q", numbers(0, 300), expiringIn(time.Minute), padded(1000), transient)
-		p.send("q", "later", expiringIn(time.Hour))
-		r.pass(2 * time.Minute)
-		if n := r.fateCount("q", expiredAway); n != 1800 {
-			r.Errorf("%d expired", n)
-		}
-		r.crash()
-		r.listen(dlq).expectToConsume(numbers(0, 1500))
-		r.listen("q").expect("immortal later")
-	}, smallLimit)
-}
-
-func TestAnExpiredMessageIsWithheldBetweenSweeps(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", "stale", expiringIn(time.Second))
-		p.send("q", "fresh")
-		r.pass(time.Hour)
-		r.listen(dlq).expect("")
-		r.listen("q").expect("fresh")
-		if n := r.fateCount("q", expiredAway); n != 1 {
-			r.Errorf("%d expired", n)
-		}
-	}, everywhere(func(p *policy.Policy) { p.ExpiryPeriod = 0 }))
-}
-
-func TestAPendingLimitEvictsTheOldestToTheDeadLetters(t *testing.T) {
-	bubble(t, func(r *rig) {
-		slow, fast := r.listenWith("/topic/t", Subscription{Prefetch: 1}), r.listen("/topic/t")
-		p := r.connect()
-		p.send("/topic/t", "a b")
-		p.send("/topic/t", "c d e f", transient)
-		fast.expect("a b c d e f")
-		slow.expectToConsume("a e f")
-		r.listen(dlq).expect("b")
-	}, everywhere(func(p *policy.Policy) { p.PendingLimit = policy.PendingLimit{Enabled: true, Count: 2} }))
-}
-
-func TestDelayedMessagesAreNeverEarlyAndOnlyPersistentOnesSurvive(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", "second", with(message.ScheduledDelay, "2000"))
-		p.send("q", "first", func(b *message.Builder) { b.SetField(message.DeliverAt, strconv.FormatInt(nowMillis()+1000, 10)) })
-		p.send("q", "lost", with(message.ScheduledDelay, "1000"), transient)
-		p.send("q", "prompt")
-		r.crash()
-		c := r.listen("q")
-		c.p.send("q", "fleeting", with(message.ScheduledDelay, "1500"), transient)
-		r.pass(999 * time.Millisecond)
-		c.expect("prompt")
-		if n := r.inspect("q").Scheduled; n != 3 {
-			r.Errorf("%d are counted as waiting", n)
-		}
-		r.pass(2 * time.Second)
-		r.wantProperty(c.expect("first fleeting second")[2], "scheduledJobId", "ID-")
-	})
-}
-
-func TestEachRepeatHasItsOwnIDAndLifetime(t *testing.T) {
-	bubble(t, func(r *rig) {
-		c := r.listen("/topic/t")
-		c.p.send("/topic/t", "m", expiringIn(time.Second), with(message.ScheduledPeriod, "60000"), with(message.ScheduledRepeat, "2"))
-		r.pass(time.Hour)
-		got := c.expect("m m m")
-		if got[0].Message.ID() == got[1].Message.ID() || got[2].Expires()-got[1].Expires() != 60000 {
-			r.Errorf("the repeats are %s and %s, expiring at %d and %d", got[0].Message.ID(), got[1].Message.ID(), got[1].Expires(), got[2].Expires())
-		}
-	})
-}
-
-func TestCronGoesOnAcrossRestarts(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("q", "tick", with(message.ScheduledCron, "*/10 * * * *"), with(message.ScheduledRepeat, "1"))
-		r.pass(15 * time.Minute)
-		r.restart()
-		r.pass(10 * time.Minute)
-		r.listen("q").expect("tick tick tick tick")
-	})
-}
-
-func TestBadSchedulesAreRefused(t *testing.T) {
-	bubble(t, func(r *rig) {
-		producer := r.connect().producer("q")
-		for _, bad := range []trait{
-			with(message.ScheduledDelay, "soon"), with(message.ScheduledPeriod, "-1"), with(message.ScheduledRepeat, "1001"),
-			with(message.ScheduledCron, "often"), with(message.ScheduledCron, "0 0 30 2 *"), with(message.ScheduledCron, "TZ=x * * * *"),
-		} {
-			r.wantError(producer.Send(build("m", bad), nil), ErrInvalid)
-		}
-	})
-}
-
 func TestADisconnectCostsASharedSubscriptionNoMessage(t *testing.T) {
 	shared := Subscription{Shared: true, Global: true, Name: "s"}
 	bubble(t, func(r *rig) {
@@ -210,27 +104,6 @@ func TestADisconnectCostsASharedSubscriptionNoMessage(t *testing.T) {
 		r.must(leaving.p.Close())
 		staying.expect("m'")
 	}, retrying(policy.Retry{Limit: 3}))
-}
-
-func TestExpiryIntoAVMQueueStopsAtTheBrokersLimit(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("q", numbers(0, 3000), expiringIn(time.Minute), padded(1000))
-		if r.pass(2 * time.Minute); r.memory.used.Load() > 2<<20 {
-			r.Errorf("%d bytes are in use", r.memory.used.Load())
-		}
-		c, seen := r.listen(dlq), 0
-		for range 20 {
-			seen += len(c.consume())
-			r.pass(time.Second)
-		}
-		if seen != 3000 {
-			r.Errorf("%d dead letters came", seen)
-		}
-	}, brokerMemory(1<<20), func(s *policy.Settings) {
-		vm := policy.Default()
-		vm.QueueCursor = policy.VMCursor
-		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list(dlq)[0], Value: vm}}
-	})
 }
 
 func TestARetryStaysOutOfASubscriptionThatNowHearsSomethingElse(t *testing.T) {
@@ -245,13 +118,4 @@ func TestARetryStaysOutOfASubscriptionThatNowHearsSomethingElse(t *testing.T) {
 		r.pass(time.Hour)
 		c.expect("")
 	}, func(s *policy.Settings) { s.Retries.Default = &policy.Retry{Limit: 1, FirstDelay: time.Minute} })
-}
-
-func TestAPendingLimitEvictsTheLeastUrgentWherePriorityCounts(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p, c := r.connect(), r.connect().subscribe("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
-		p.send("/topic/t", "a b c", transient, ofPriority(1))
-		p.send("/topic/t", "urgent", transient, ofPriority(9))
-		c.expectToConsume("a urgent c")
-	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
 }

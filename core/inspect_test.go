@@ -1,26 +1,11 @@
 package core
 
 import (
-	"reflect"
 	"testing"
 	"time"
 
 	"github.com/ferrymq/ferry/core/policy"
 )
-
-func (r *rig) inspect(name string) DestinationDetail {
-	r.Helper()
-	d, err := r.Inspect(ParseAddress(name))
-	r.must(err)
-	return d
-}
-
-func (r *rig) wantEqual(what string, got, want any) {
-	r.Helper()
-	if !reflect.DeepEqual(got, want) {
-		r.Errorf("%s: got %+v, want %+v", what, got, want)
-	}
-}
 
 func TestInspectSaysWhoHoldsWhatSinceWhen(t *testing.T) {
 	bubble(t, func(r *rig) {

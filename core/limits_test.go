@@ -2,44 +2,13 @@ package core
 
 import (
 	"errors"
-	"runtime"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/storage"
 )
-
-func vmLimit(when *policy.WhenFull) tweak {
-	return everywhere(func(p *policy.Policy) {
-		p.QueueCursor, p.SubscriberCursor, p.MemoryLimitBytes, p.WhenFull = policy.VMCursor, policy.VMCursor, 64<<10, when
-	})
-}
-
-func brokerMemory(bytes int64) tweak {
-	return func(s *policy.Settings) { s.Limits.MemoryBytes = bytes }
-}
-
-// fill sends until it is refused, and returns how many were not.
-func (p *peer) fill(producer *Producer, traits ...trait) (int, error) {
-	for n := range 1000 {
-		if err := producer.Send(build(strconv.Itoa(n), append(traits, padded(4000))...), nil); err != nil {
-			return n, err
-		}
-		p.sync()
-	}
-	return 1000, nil
-}
-
-func (p *peer) wantResumed(want bool) {
-	p.r.Helper()
-	if p.r.pass(time.Second); (p.resumes.Swap(0) > 0) != want {
-		p.r.Fatalf("resumed is %v", !want)
-	}
-}
 
 func TestAVMCursorHoldsItsProducerAndNobodyElse(t *testing.T) {
 	for _, name := range []string{"/queue/d", "/topic/d"} {
@@ -151,18 +120,6 @@ func TestAConsumerWithRoomIsToldWhichLimitHoldsIt(t *testing.T) {
 	}
 }
 
-func TestAFanOutCostsItsBodyOnce(t *testing.T) {
-	bubble(t, func(r *rig) {
-		for range 20 {
-			r.listen("/topic/t")
-		}
-		r.connect().send("/topic/t", "m", padded(100_000))
-		if used := r.memory.used.Load(); used < 100_000 || used > 110_000 {
-			r.Errorf("%d bytes are in use", used)
-		}
-	})
-}
-
 func TestTheStoresStateHoldsOnlyWhatItWouldHaveToStore(t *testing.T) {
 	for name, status := range map[string]storage.Status{
 		"limit": {UsedBytes: 100 << 30}, "full disk": {Full: true}, "outage": {Err: errors.New("down")},
@@ -229,21 +186,6 @@ func TestOneHalfReadMessageMayAlwaysFinish(t *testing.T) {
 	}, brokerMemory(1<<20))
 }
 
-func TestIdleQueuesAndDelayedMessagesCostNoGoroutine(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		synctest.Wait()
-		before := runtime.NumGoroutine()
-		for n := range 500 {
-			p.send("q"+strconv.Itoa(n), "m", expiringIn(time.Hour))
-		}
-		p.send("q", numbers(0, 500), with(message.ScheduledDelay, "60000"))
-		if grown := runtime.NumGoroutine() - before; grown > 10 {
-			r.Errorf("there are %d more goroutines", grown)
-		}
-	})
-}
-
 func TestLoadsThatWaitForTheStoreHoldUpNoSpill(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for range cap(r.storeSlots) {
@@ -252,4 +194,25 @@ func TestLoadsThatWaitForTheStoreHoldUpNoSpill(t *testing.T) {
 		r.connect().send("q", numbers(0, 200), transient, padded(1000))
 		r.listen("q").expectToConsume(numbers(0, 200))
 	}, smallLimit)
+}
+
+func TestAPendingLimitEvictsTheOldestToTheDeadLetters(t *testing.T) {
+	bubble(t, func(r *rig) {
+		slow, fast := r.listenWith("/topic/t", Subscription{Prefetch: 1}), r.listen("/topic/t")
+		p := r.connect()
+		p.send("/topic/t", "a b")
+		p.send("/topic/t", "c d e f", transient)
+		fast.expect("a b c d e f")
+		slow.expectToConsume("a e f")
+		r.listen(dlq).expect("b")
+	}, everywhere(func(p *policy.Policy) { p.PendingLimit = policy.PendingLimit{Enabled: true, Count: 2} }))
+}
+
+func TestAPendingLimitEvictsTheLeastUrgentWherePriorityCounts(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, c := r.connect(), r.connect().subscribe("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
+		p.send("/topic/t", "a b c", transient, ofPriority(1))
+		p.send("/topic/t", "urgent", transient, ofPriority(9))
+		c.expectToConsume("a urgent c")
+	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
 }

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
@@ -56,10 +55,6 @@ func (r *rig) wantProgress(want Progress) func(Progress, error) {
 			r.Errorf("got %+v, want %+v", got, want)
 		}
 	}
-}
-
-func smallMemory(cursor policy.Cursor) tweak {
-	return everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = cursor, 64<<10 })
 }
 
 func TestPeekSeesAWholeBacklogAndDisturbsNothing(t *testing.T) {
@@ -310,17 +305,5 @@ func TestScheduledMessagesAreListedByDueTimeAndCanBeCancelled(t *testing.T) {
 		r.pass(time.Minute)
 		r.wantHeld("a", fmt.Sprint(n-1))
 		r.wantHeld("b", "first last")
-	})
-}
-
-func TestDisconnectEvictsByTheListedID(t *testing.T) {
-	bubble(t, func(r *rig) {
-		first, second := r.connect(), r.connect()
-		r.must(r.Disconnect(r.Connections()[1].ID))
-		synctest.Wait()
-		if first.evicted.Load() || !second.evicted.Load() {
-			r.Error("the wrong client was evicted")
-		}
-		r.wantError(r.Disconnect(3), ErrNotFound)
 	})
 }

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"runtime"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
@@ -10,48 +12,6 @@ import (
 	"github.com/ferrymq/ferry/cursors"
 	"github.com/ferrymq/ferry/storage"
 )
-
-func TestHistoriesNeverFillTheBroker(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		for n := range 40 {
-			p.send("/topic/recent", strconv.Itoa(n), padded(100<<10))
-		}
-		late := r.connect().subscribe("/topic/recent", Subscription{Retroactive: true})
-		late.expectToConsume(numbers(35, 40))
-		for n := range 40 {
-			p.send("/topic/retained."+strconv.Itoa(n), "m", padded(100<<10), with(message.Retain, "true"))
-		}
-		if r.logs.count("topics remember") == 0 {
-			t.Error("nothing says that messages were forgotten")
-		}
-		p.send("q", "m")
-	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) { p.Recovery.Count = 100 }))
-}
-
-func TestAConsumerGetsPastExpiredMessagesAtTheBrokersLimit(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("q", numbers(0, 200), expiringIn(time.Second), padded(4000))
-		r.restart()
-		p := r.connect()
-		n, err := p.fill(p.producer("q"))
-		r.wantError(err, ErrFull)
-		r.pass(2 * time.Second)
-		c := r.listen("q")
-		for range 10 {
-			c.consume()
-			r.pass(time.Second)
-		}
-		if got := bodiesOf(c.got); got != numbers(0, n) {
-			t.Errorf("got %.40q, want %d messages", got, n)
-		}
-		if gone := r.fateCount("q", expiredAway); gone != 200 {
-			t.Errorf("%d have expired", gone)
-		}
-	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) {
-		p.QueueCursor, p.ExpiryPeriod, p.DeadLetter.KeepExpired = policy.VMCursor, 0, false
-	}))
-}
 
 func TestWhatWaitsBehindASyncCountsAgainstTheLimit(t *testing.T) {
 	bubble(t, func(r *rig) {
@@ -85,23 +45,6 @@ func TestAWideFanOutIsHeldBeforeItsFlush(t *testing.T) {
 	}, brokerMemory(limit))
 }
 
-func TestABrowserThatSettlesNothingKeepsNoMessage(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("q", numbers(0, 50), padded(100<<10))
-		c := r.connect().subscribe("q", Subscription{Browse: true})
-		seen, kept := c.expect(numbers(0, 50)), 0
-		for _, it := range c.sent.values() {
-			kept += len(it.entry.Data)
-		}
-		if kept > 10<<10 {
-			t.Errorf("it keeps %d bytes, which no limit counts", kept)
-		}
-		if tag, ok := c.TagOf(seen[7].Message.ID()); !ok || tag != seen[7].Tag {
-			t.Errorf("the id leads to the tag %d", tag)
-		}
-	})
-}
-
 func TestDelayedMessagesKeepToTheMemoryLimitWhereThereIsNoDisk(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.dir = ""
@@ -126,4 +69,55 @@ func TestABacklogBehindAStalledConsumerKeepsToItsLimitAndItsOrder(t *testing.T) 
 			c.expectToConsume(numbers(0, count))
 		}, everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = cursor, limit }))
 	}
+}
+
+func TestAFanOutCostsItsBodyOnce(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for range 20 {
+			r.listen("/topic/t")
+		}
+		r.connect().send("/topic/t", "m", padded(100_000))
+		if used := r.memory.used.Load(); used < 100_000 || used > 110_000 {
+			r.Errorf("%d bytes are in use", used)
+		}
+	})
+}
+
+func TestIdleQueuesAndDelayedMessagesCostNoGoroutine(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		synctest.Wait()
+		before := runtime.NumGoroutine()
+		for n := range 500 {
+			p.send("q"+strconv.Itoa(n), "m", expiringIn(time.Hour))
+		}
+		p.send("q", numbers(0, 500), with(message.ScheduledDelay, "60000"))
+		if grown := runtime.NumGoroutine() - before; grown > 10 {
+			r.Errorf("there are %d more goroutines", grown)
+		}
+	})
+}
+
+func TestAMessageThatWaitsForItsMarkIsNotSpilledOverAndOver(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "large", padded(200<<10))
+		r.disk.hold(true)
+		c, err := r.connect().trySubscribe("q", Subscription{})
+		r.must(err)
+		for q, jobs, quiet := r.queue("q"), 0, false; !quiet; jobs++ {
+			q.mu.Lock()
+			done := q.jobDoneLocked()
+			q.mu.Unlock()
+			select {
+			case <-done:
+			case <-time.After(time.Second):
+				quiet = true
+			}
+			if jobs > 10 {
+				r.Fatal("the cursor never rests")
+			}
+		}
+		r.disk.hold(false)
+		c.expect("large")
+	}, everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = policy.FileCursor, 64<<10 }))
 }

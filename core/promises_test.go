@@ -163,27 +163,3 @@ func TestNeitherASelectorNorAGroupStarvesWhereverTheBacklogIs(t *testing.T) {
 		})
 	}
 }
-
-func TestAMessageThatWaitsForItsMarkIsNotSpilledOverAndOver(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("q", "large", padded(200<<10))
-		r.disk.hold(true)
-		c, err := r.connect().trySubscribe("q", Subscription{})
-		r.must(err)
-		for q, jobs, quiet := r.queue("q"), 0, false; !quiet; jobs++ {
-			q.mu.Lock()
-			done := q.jobDoneLocked()
-			q.mu.Unlock()
-			select {
-			case <-done:
-			case <-time.After(time.Second):
-				quiet = true
-			}
-			if jobs > 10 {
-				r.Fatal("the cursor never rests")
-			}
-		}
-		r.disk.hold(false)
-		c.expect("large")
-	}, everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = policy.FileCursor, 64<<10 }))
-}

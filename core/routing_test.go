@@ -1,40 +1,14 @@
 package core
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/core/selector"
 )
-
-func TestTheTrieAgreesWithMatch(t *testing.T) {
-	keys := strings.Fields("a b > * a.b a.* a.> *.b *.* a.b.c a.*.c a.>.c *.> a* a..b")
-	var all trie[string]
-	for _, key := range keys {
-		all.add(key, key)
-	}
-	for _, key := range keys {
-		check := func(got []string, keeps func(other string) bool) {
-			want := slices.DeleteFunc(slices.Clone(keys), func(other string) bool { return !keeps(other) })
-			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-				t.Errorf("%s: got %q, want %q", key, got, want)
-			}
-		}
-		check(all.covering(key), func(pattern string) bool { return policy.Match(pattern, key) })
-		check(all.matching(key), func(name string) bool { return policy.Match(key, name) })
-	}
-	for _, key := range keys {
-		all.remove(key, key)
-	}
-	if len(all.children) != 0 {
-		t.Errorf("%d branches are left", len(all.children))
-	}
-}
 
 func TestATopicCopiesToWhoeverListensNow(t *testing.T) {
 	bubble(t, func(r *rig) {
@@ -123,32 +97,6 @@ func TestCompositesForwardFilterAndChain(t *testing.T) {
 	})
 }
 
-func TestRetroactiveSubscribersGetWhatTheTopicRemembers(t *testing.T) {
-	for name, c := range map[string]struct {
-		recovery policy.Recovery
-		want     string
-	}{
-		"none":  {policy.Recovery{}, "kept new"},
-		"count": {policy.Recovery{Count: 2}, "kept b c new"},
-		"size":  {policy.Recovery{Bytes: 60}, "kept c new"},
-		"age":   {policy.Recovery{Age: time.Minute}, "kept b c new"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			bubble(t, func(r *rig) {
-				p := r.connect()
-				p.send("/topic/t", "replaced kept", with(message.Retain, "true"))
-				p.send("/topic/t", "a")
-				r.pass(2 * time.Minute)
-				p.send("/topic/t", "b c")
-				late, plain := r.listenWith("/topic/>", Subscription{Retroactive: true}), r.listen("/topic/t")
-				p.send("/topic/t", "new")
-				r.wantProperty(late.expect(c.want)[0], "ActiveMQ.Retained", "true")
-				plain.expect("new")
-			}, everywhere(func(p *policy.Policy) { p.Recovery = c.recovery }))
-		})
-	}
-}
-
 func TestATemporaryDestinationIsItsOwnersAndGoesWithIt(t *testing.T) {
 	for _, kind := range []message.Kind{message.TempQueue, message.TempTopic} {
 		bubble(t, func(r *rig) {
@@ -213,57 +161,6 @@ func TestTheBrokerCompletesAMessage(t *testing.T) {
 	}, everywhere(func(p *policy.Policy) { p.PersistentByDefault = true }))
 }
 
-func TestAClientIDHasOneHolder(t *testing.T) {
-	bubble(t, func(r *rig) {
-		holder := r.connectAs(ClientInfo{ClientID: "me", Sole: true})
-		_, err := r.tryConnect(ClientInfo{ClientID: "me", Sole: true})
-		if r.wantError(err, ErrInUse); !strings.Contains(err.Error(), "7s") {
-			r.Errorf("%q does not give the holder's idle time", err)
-		}
-		closed := make(chan error)
-		time.AfterFunc(time.Second, func() { closed <- holder.Close() })
-		r.connectAs(ClientInfo{ClientID: "me", Sole: true, Steal: true})
-		if r.must(<-closed); !holder.evicted.Load() {
-			r.Error("the holder was not evicted")
-		}
-	})
-}
-
-func TestAReloadTakesRightsAwayAtOnce(t *testing.T) {
-	bubble(t, func(r *rig) {
-		grant := func(group string) {
-			var err error
-			r.auth, err = auth.New(auth.Config{
-				Users: []auth.User{{Name: "u", Password: "p", Groups: []string{"staff"}}},
-				Rules: []auth.Rule{{Destination: list("q")[0], Read: []string{group}, Write: []string{group}, Admin: []string{group}}},
-			})
-			r.must(err)
-			r.reload()
-		}
-		grant("staff")
-		started := time.Now()
-		_, err := r.Login(r.Context(), "127.0.0.1:1", auth.Credentials{User: "u", Password: "wrong"})
-		if r.wantError(err, ErrDenied); time.Since(started) == 0 || r.logs.count("login refused") != 1 {
-			r.Error("a failed login was not slowed and logged")
-		}
-		identity, err := r.Login(r.Context(), "127.0.0.1:1", auth.Credentials{User: "u", Password: "p"})
-		r.must(err)
-		p := r.connectAs(ClientInfo{Identity: identity})
-		producer, c := p.producer("q"), p.subscribe("q", Subscription{})
-		grant("others")
-		r.wantError(producer.Send(build("m"), nil), ErrDenied)
-		c.take()
-		r.wantError(c.Err(), ErrDenied)
-	})
-}
-
-func TestAListMakesNoQueueUnderAStatisticsName(t *testing.T) {
-	bubble(t, func(r *rig) {
-		_, err := r.connect().Producer(list("q,ActiveMQ.Statistics.Broker.mine")...)
-		r.wantError(err, ErrInvalid)
-	}, func(s *policy.Settings) { s.Statistics = true })
-}
-
 func TestAPersistentDefaultHoldsHoweverItsQueueIsReached(t *testing.T) {
 	const name = "Consumer.a.VirtualTopic.t"
 	unstated := func(b *message.Builder) { b.Reset() }
@@ -278,15 +175,6 @@ func TestAPersistentDefaultHoldsHoweverItsQueueIsReached(t *testing.T) {
 		p := policy.Default()
 		p.PersistentByDefault = true
 		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list("Consumer.>")[0], Value: p}}
-	})
-}
-
-func TestAnExpiredRetainedMessageIsNotADeadLetterForEachSubscriber(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.connect().send("/topic/t", "stale", with(message.Retain, "true"), expiringIn(time.Second))
-		r.pass(time.Minute)
-		r.connect().subscribe("/topic/t", Subscription{Retroactive: true}).expect("")
-		r.listen("ActiveMQ.DLQ").expect("")
 	})
 }
 

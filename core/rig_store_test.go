@@ -1,0 +1,89 @@
+package core
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing/synctest"
+
+	"github.com/ferrymq/ferry/storage"
+	memorystore "github.com/ferrymq/ferry/storage/memory"
+)
+
+// diskStore is a memory store that knows what a power loss would leave of it,
+// and whose batches can be held back.
+type diskStore struct {
+	storage.Store
+	reads   atomic.Int64
+	mu      sync.Mutex
+	written []storage.Batch
+	synced  int
+	syncs   int
+	holding bool
+	held    []*storage.Batch
+	status  storage.Status
+}
+
+func (s *diskStore) Apply(b *storage.Batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.holding {
+		s.held = append(s.held, b)
+		return
+	}
+	s.applyLocked(b)
+}
+
+func (s *diskStore) applyLocked(b *storage.Batch) {
+	kept := storage.Batch{
+		Queues: slices.Clone(b.Queues), Adds: slices.Clone(b.Adds), Notes: slices.Clone(b.Notes),
+		Removes: slices.Clone(b.Removes), Marks: slices.Clone(b.Marks), Drops: slices.Clone(b.Drops),
+	}
+	for i := range kept.Adds {
+		kept.Adds[i].Refs = slices.Clone(kept.Adds[i].Refs)
+	}
+	if s.written = append(s.written, kept); b.Sync {
+		s.synced, s.syncs = len(s.written), s.syncs+1
+	}
+	s.Store.Apply(b)
+}
+
+func (s *diskStore) Read(r storage.Range) ([]storage.Record, error) {
+	s.reads.Add(1)
+	return s.Store.Read(r)
+}
+
+func (s *diskStore) hold(on bool) {
+	s.mu.Lock()
+	s.holding = on
+	for _, b := range s.held {
+		s.applyLocked(b)
+	}
+	s.held = nil
+	s.mu.Unlock()
+	synctest.Wait()
+}
+
+func (s *diskStore) Status() storage.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status
+}
+
+func (s *diskStore) setStatus(status storage.Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status = status
+}
+
+// survivor returns a store with what was synced.
+func (s *diskStore) survivor() *diskStore {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := &diskStore{Store: memorystore.New()}
+	for _, b := range s.written[:s.synced] {
+		b.Sync = true
+		next.applyLocked(&b)
+	}
+	return next
+}
