@@ -26,7 +26,7 @@ func TestABrowserSeesEveryLaneUntilAChangeOfOrderTakesEffect(t *testing.T) {
 		p := r.connect()
 		p.send("q", "a b", ofPriority(1))
 		r.reload(everywhere(func(*policy.Policy) {}))
-		c := r.connect().subscribe("q", Subscription{Browse: true, Prefetch: 1})
+		c := r.listenWith("q", Subscription{Browse: true, Prefetch: 1})
 		p.send("q", "later", ofPriority(9))
 		c.expectToConsume("a b")
 	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
@@ -35,7 +35,7 @@ func TestABrowserSeesEveryLaneUntilAChangeOfOrderTakesEffect(t *testing.T) {
 func TestABrowserThatSettlesNothingKeepsNoMessage(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.connect().send("q", numbers(0, 50), padded(100<<10))
-		c := r.connect().subscribe("q", Subscription{Browse: true})
+		c := r.listenWith("q", Subscription{Browse: true})
 		seen, kept := c.expect(numbers(0, 50)), 0
 		for _, it := range c.sent.values() {
 			kept += len(it.entry.Data)

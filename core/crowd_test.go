@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"context"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -61,7 +60,7 @@ func TestAFullWildcardConsumerKeepsNoDeletedQueues(t *testing.T) {
 		for n := range 100 {
 			name := "q." + strconv.Itoa(n)
 			c.p.send(name, "m")
-			_, err := r.Delete(context.Background(), ParseAddress(name), true)
+			_, err := r.Delete(r.Context(), ParseAddress(name), true)
 			r.must(err)
 		}
 		if attached := len(c.allAttachments()); attached != 1 || len(c.starved) > 2 {

@@ -95,17 +95,6 @@ func TestAnExclusiveConsumerHandsOverInOrder(t *testing.T) {
 	})
 }
 
-func TestASelectorNeverStarves(t *testing.T) {
-	bubble(t, func(r *rig) {
-		p := r.connect()
-		p.send("q", numbers(0, 3000))
-		p.send("q", "wanted", with("k", "v"))
-		picky := r.listenWith("q", Subscription{Selector: "k = 'v'"})
-		picky.expect("wanted")
-		r.listen("q").expectToConsume(numbers(0, 3000))
-	}, smallLimit)
-}
-
 func TestNoLocalHidesASessionsOwnMessages(t *testing.T) {
 	for _, name := range []string{"/queue/d", "/topic/d"} {
 		bubble(t, func(r *rig) {
@@ -182,8 +171,8 @@ func TestASharedSubscriptionDealsOutItsMessagesAndGoesWithItsLastConsumer(t *tes
 func TestAReturnedMessageRewindsOnlyTheSelectorsThatWantIt(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.connect().send("q", numbers(0, 5000), padded(1000))
-		picky := r.connect().subscribe("q", Subscription{Selector: "JMSXDeliveryCount > 2"})
-		plain := r.connect().subscribe("q", Subscription{Prefetch: 1})
+		picky := r.listenWith("q", Subscription{Selector: "JMSXDeliveryCount > 2"})
+		plain := r.listenWith("q", Subscription{Prefetch: 1})
 		picky.expect("")
 		plain.expect("0")
 		before := r.disk.reads.Load()
@@ -201,8 +190,8 @@ func TestAReturnedMessageRewindsOnlyTheSelectorsThatWantIt(t *testing.T) {
 func TestASelectorScansOneSliceUnderTheLockWhateverOthersTake(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
-		picky := r.connect().subscribe("q", Subscription{Selector: "needle = 'yes'"})
-		r.connect().subscribe("q", Subscription{Selector: "needle IS NULL"})
+		picky := r.listenWith("q", Subscription{Selector: "needle = 'yes'"})
+		r.listenWith("q", Subscription{Selector: "needle IS NULL"})
 		q := r.queue("q")
 		r.must(r.SetPaused(r.Context(), q.address(), true))
 		p.send("q", numbers(0, 5*maxPasses), transient)

@@ -84,7 +84,7 @@ func TestACrashKeepsWhatWasConfirmedAndMarksWhatMayHaveBeenSeen(t *testing.T) {
 func TestACleanStopMarksExactlyWhatWasDelivered(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.connect().send("q", "a released b c")
-		c := r.connect().subscribe("q", Subscription{Credit: true})
+		c := r.listenWith("q", Subscription{Credit: true})
 		c.Grant(2)
 		c.expect("a released")
 		c.answer(Release, "released")
@@ -99,7 +99,7 @@ func TestAutoAckConsumesWhatWasWrittenAndNoMore(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
 		p.send("q", "a b c")
-		c := r.connect().subscribe("q", Subscription{AutoAck: true, Prefetch: 1})
+		c := r.listenWith("q", Subscription{AutoAck: true, Prefetch: 1})
 		c.expect("a b c")
 		p.send("q", "untaken")
 		c.Written(1)

@@ -57,7 +57,7 @@ func TestRetriesBackOffAcrossARestartAndThenStop(t *testing.T) {
 	me, durable := ClientInfo{ClientID: "me"}, Subscription{Durable: true, Name: "d"}
 	for from, spec := range map[string]Subscription{"/queue/d": {}, "/topic/d": durable} {
 		bubble(t, func(r *rig) {
-			bystander := r.connect().subscribe("/topic/d", durable)
+			bystander := r.listenWith("/topic/d", durable)
 			c := r.connectAs(me).subscribe(from, spec)
 			c.p.send(from, "poison fine")
 			c.expect("poison fine")
@@ -117,5 +117,5 @@ func TestARetryStaysOutOfASubscriptionThatNowHearsSomethingElse(t *testing.T) {
 		c = p.subscribe("/topic/public", spec)
 		r.pass(time.Hour)
 		c.expect("")
-	}, func(s *policy.Settings) { s.Retries.Default = &policy.Retry{Limit: 1, FirstDelay: time.Minute} })
+	}, retrying(policy.Retry{Limit: 1, FirstDelay: time.Minute}))
 }

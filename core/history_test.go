@@ -39,8 +39,8 @@ func TestAnExpiredRetainedMessageIsNotADeadLetterForEachSubscriber(t *testing.T)
 	bubble(t, func(r *rig) {
 		r.connect().send("/topic/t", "stale", with(message.Retain, "true"), expiringIn(time.Second))
 		r.pass(time.Minute)
-		r.connect().subscribe("/topic/t", Subscription{Retroactive: true}).expect("")
-		r.listen("ActiveMQ.DLQ").expect("")
+		r.listenWith("/topic/t", Subscription{Retroactive: true}).expect("")
+		r.listen(dlq).expect("")
 	})
 }
 
@@ -50,7 +50,7 @@ func TestHistoriesNeverFillTheBroker(t *testing.T) {
 		for n := range 40 {
 			p.send("/topic/recent", strconv.Itoa(n), padded(100<<10))
 		}
-		late := r.connect().subscribe("/topic/recent", Subscription{Retroactive: true})
+		late := r.listenWith("/topic/recent", Subscription{Retroactive: true})
 		late.expectToConsume(numbers(35, 40))
 		for n := range 40 {
 			p.send("/topic/retained."+strconv.Itoa(n), "m", padded(100<<10), with(message.Retain, "true"))

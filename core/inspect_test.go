@@ -87,9 +87,7 @@ func TestALoopIsFollowedThroughRetriesUntilItEnds(t *testing.T) {
 		c.take()
 		c.answer(Accept, "poison")
 		r.wantEqual("afterwards", r.inspect("q").Redelivery, (*Redelivery)(nil))
-	}, func(s *policy.Settings) {
-		s.Retries.Default = &policy.Retry{Limit: -1, FirstDelay: time.Second, Delay: time.Second}
-	})
+	}, retrying(policy.Retry{Limit: -1, FirstDelay: time.Second, Delay: time.Second}))
 }
 
 func TestEveryListedAddressCanBeInspected(t *testing.T) {

@@ -69,11 +69,13 @@ func TestManyQueuesShareTheBrokersMemoryAndBlockNobody(t *testing.T) {
 		for n := range 40 {
 			producer := p.producer("q" + strconv.Itoa(n))
 			for i := 0; i < 30; {
-				if err := producer.Send(build(strconv.Itoa(i), transient, padded(4000)), nil); errors.Is(err, ErrFull) {
+				err := producer.Send(build(strconv.Itoa(i), transient, padded(4000)), nil)
+				if errors.Is(err, ErrFull) {
 					p.Flush()
 					p.wantResumed(true)
 					continue
 				}
+				r.must(err)
 				i++
 			}
 			if p.sync(); r.memory.used.Load() > 1<<20+8000 {
@@ -210,7 +212,7 @@ func TestAPendingLimitEvictsTheOldestToTheDeadLetters(t *testing.T) {
 
 func TestAPendingLimitEvictsTheLeastUrgentWherePriorityCounts(t *testing.T) {
 	bubble(t, func(r *rig) {
-		p, c := r.connect(), r.connect().subscribe("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
+		p, c := r.connect(), r.listenWith("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
 		p.send("/topic/t", "a b c", transient, ofPriority(1))
 		p.send("/topic/t", "urgent", transient, ofPriority(9))
 		c.expectToConsume("a urgent c")

@@ -63,7 +63,7 @@ func TestPeekSeesAWholeBacklogAndDisturbsNothing(t *testing.T) {
 			p := r.connect()
 			p.send("q", numbers(0, 1000))
 			p.send("q", numbers(1000, 2000), transient)
-			c := r.connect().subscribe("q", Subscription{Prefetch: 2})
+			c := r.listenWith("q", Subscription{Prefetch: 2})
 			c.expect("0 1")
 			r.wantHeld("q", "0! 1! "+numbers(2, 2000))
 			if head := r.Head(r.Context(), "queue://q"); string(head.Message.Body()) != "2" {
@@ -113,7 +113,7 @@ func TestPurgeTakesOnlyWhatIsSelectedAndWaiting(t *testing.T) {
 		p := r.connect()
 		p.send("q", "a b c d", with("kind", "old"))
 		p.send("q", "e f")
-		r.connect().subscribe("q", Subscription{Prefetch: 1}).expect("a")
+		r.listenWith("q", Subscription{Prefetch: 1}).expect("a")
 		old := r.selecting("kind = 'old'")
 		r.wantProgress(Progress{Affected: 5, InFlight: 1})(r.Purge(r.Context(), "queue://q", Selection{DryRun: true}))
 		r.wantProgress(Progress{Affected: 3, InFlight: 1})(r.Purge(r.Context(), "queue://q", Selection{DryRun: true, Selector: old}))
@@ -157,7 +157,7 @@ func TestMovingABacklogKeepsToTheMemoryLimits(t *testing.T) {
 		r.wantError(err, ErrNoSpace)
 		r.wantHeld("tight", numbers(0, int(p.Affected)))
 		r.wantHeld("to", numbers(int(p.Affected), 5000))
-	}, smallMemory(policy.StoreCursor))
+	}, smallLimit)
 }
 
 func TestAMoveThatWouldLoseMessagesIsRefused(t *testing.T) {
@@ -180,7 +180,7 @@ func TestAMoveLeavesWhatWouldReachNobody(t *testing.T) {
 		p.send("q", "a b")
 		p.send("q", "c", with("region", "eu"))
 		p.send("q", "d")
-		c := r.connect().subscribe("/topic/t", Subscription{Selector: "region = 'eu'"})
+		c := r.listenWith("/topic/t", Subscription{Selector: "region = 'eu'"})
 		r.wantProgress(Progress{Affected: 1, Skipped: 3})(r.Move(r.Context(), "queue://q", "topic://t", Selection{}))
 		c.expect("c")
 		if dropped := r.Stats().Totals.Dropped; len(dropped) > 0 {

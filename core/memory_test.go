@@ -36,10 +36,12 @@ func TestAWideFanOutIsHeldBeforeItsFlush(t *testing.T) {
 			listener.subscribe("/topic/t", Subscription{})
 		}
 		producer, sent := p.producer("/topic/t"), 0
-		for producer.Send(build("m", transient), nil) == nil {
+		err := producer.Send(build("m", transient), nil)
+		for ; err == nil; err = producer.Send(build("m", transient), nil) {
 			sent++
 		}
-		if cost := sent * subscribers * cursors.Overhead; cost > 2*limit {
+		r.wantError(err, ErrFull)
+		if cost := sent * subscribers * cursors.Overhead; sent == 0 || cost > 2*limit {
 			t.Errorf("%d were let in, whose places cost %d bytes", sent, cost)
 		}
 	}, brokerMemory(limit))
@@ -119,5 +121,5 @@ func TestAMessageThatWaitsForItsMarkIsNotSpilledOverAndOver(t *testing.T) {
 		}
 		r.disk.hold(false)
 		c.expect("large")
-	}, everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = policy.FileCursor, 64<<10 }))
+	}, smallMemory(policy.FileCursor))
 }

@@ -149,7 +149,9 @@ func TestNeitherASelectorNorAGroupStarvesWhereverTheBacklogIs(t *testing.T) {
 					r.restart()
 				}
 				// The owner of the backlog takes all that the queue may have in flight, and stalls.
-				if held := len(r.listen("q").take()); held == 0 || held >= depth {
+				stalled := r.listen("q")
+				held := len(stalled.take())
+				if held == 0 || held >= depth {
 					r.Fatalf("the stalled consumer holds %d", held)
 				}
 				r.listenWith("q", Subscription{Selector: "k = 'v'"}).expectToConsume("selected")
@@ -159,7 +161,10 @@ func TestNeitherASelectorNorAGroupStarvesWhereverTheBacklogIs(t *testing.T) {
 					r.connect().send("q", strconv.Itoa(n), inGroup("quick"))
 					idle.expectToConsume(strconv.Itoa(n))
 				}
-			}, everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = c.cursor, 64<<10 }))
+				// What the others passed over is all there, in order.
+				stalled.settle(Settlement{Tag: Tag(held), Through: true})
+				stalled.expectToConsume(numbers(held, depth))
+			}, smallMemory(c.cursor))
 		})
 	}
 }

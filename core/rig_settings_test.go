@@ -13,7 +13,7 @@ func everywhere(change func(*policy.Policy)) tweak {
 	}
 }
 
-var smallLimit = everywhere(func(p *policy.Policy) { p.MemoryLimitBytes = 64 << 10 })
+var smallLimit = smallMemory(policy.StoreCursor)
 
 func smallMemory(cursor policy.Cursor) tweak {
 	return everywhere(func(p *policy.Policy) { p.QueueCursor, p.MemoryLimitBytes = cursor, 64<<10 })

@@ -64,6 +64,16 @@ func (s *diskStore) hold(on bool) {
 	synctest.Wait()
 }
 
+// letThrough syncs the first n batches that are held, and no others.
+func (s *diskStore) letThrough(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.held[:n] {
+		s.applyLocked(b)
+	}
+	s.held, s.synced = s.held[n:], len(s.written)
+}
+
 func (s *diskStore) Status() storage.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -4,9 +4,9 @@ import "testing"
 
 func TestATransactionIsAllOrNothing(t *testing.T) {
 	for name, c := range map[string]struct {
-		reachesDisk    bool
+		batches        int // that reach the disk
 		source, copies string
-	}{"lost": {false, "in'", ""}, "kept": {true, "", "out"}} {
+	}{"lost": {0, "in'", ""}, "kept": {1, "", "out"}} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
 				r.connect().send("source", "in")
@@ -14,9 +14,10 @@ func TestATransactionIsAllOrNothing(t *testing.T) {
 				producer, tx := worker.p.producer("x,y"), worker.p.begin()
 				worker.settle(Settlement{Tag: worker.expect("in")[0].Tag, Tx: tx})
 				r.must(producer.Send(build("out"), tx))
-				r.disk.hold(!c.reachesDisk)
+				r.disk.hold(true)
 				r.must(tx.Commit())
 				worker.p.Flush()
+				r.disk.letThrough(c.batches)
 				r.crash()
 				r.listen("source").expect(c.source)
 				r.listen("x").expect(c.copies)

@@ -2,7 +2,7 @@ package simulation
 
 import (
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -157,13 +157,11 @@ func (a *audit) misfit(change int64) string {
 
 // identify returns the item that a delivery from a queue is.
 func identify(t *testing.T, m *model, queue string, d *core.Delivery) *item {
-	body := d.Message.Body()
-	id := 0
-	for _, digit := range body[:max(slices.Index(body, ' '), 0)] {
-		id = 10*id + int(digit-'0')
-	}
+	body := string(d.Message.Body())
+	word, _, _ := strings.Cut(body, " ")
+	id, _ := strconv.Atoi(word) // No letter has the id 0.
 	it := m.byKey[itemKey{queue, id}]
-	if it == nil || string(body) != it.body() || d.Message.Priority() != it.priority {
+	if it == nil || body != it.body() || d.Message.Priority() != it.priority {
 		t.Fatalf("%s gave %.40q, which was never sent to it", queue, body)
 	}
 	return it
