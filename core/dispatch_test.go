@@ -2,6 +2,7 @@ package core
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -77,6 +78,30 @@ func TestALesserConsumerGetsOnlyTheOverflow(t *testing.T) {
 		r.connect().send("q", "a b c")
 		high.expect("a b")
 		low.expect("c")
+	})
+}
+
+// A batch for two queues wakes the first one's consumer before it dispatches the
+// second. At that moment the lesser consumer asks for the message that waits there.
+func TestALesserConsumerCannotSlipInWhileAMarkLands(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, bystander := r.connect(), r.listen("first")
+		p.send("q", "head", transient) // The lesser consumer stops here, and so asks for no mark.
+		p.send("q", "unmarked")
+		low, producer := r.listenWith("q", Subscription{Credit: true}), p.producer("first,q")
+		r.disk.hold(true)
+		r.must(producer.Send(build("marking"), nil))
+		p.Flush()
+		high, err := r.connect().trySubscribe("q", Subscription{Priority: 5, Prefetch: 3})
+		r.must(err)
+		high.expect("head")
+
+		bystander.expect("")
+		bystander.p.onWake = sync.OnceFunc(func() { low.Grant(1) })
+		r.disk.hold(false)
+		high.expect("unmarked marking")
+		p.send("q", "overflow")
+		low.expect("overflow")
 	})
 }
 

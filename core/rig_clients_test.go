@@ -17,9 +17,16 @@ type peer struct {
 	evicted atomic.Bool
 	// wokenInline says how it was last woken.
 	wokenInline atomic.Bool
+	// onWake, unless nil, runs on the goroutine that wakes it.
+	onWake func()
 }
 
-func (p *peer) Wake(inline bool)    { p.wokenInline.Store(inline) }
+func (p *peer) Wake(inline bool) {
+	if p.wokenInline.Store(inline); p.onWake != nil {
+		p.onWake()
+	}
+}
+
 func (p *peer) Resume()             { p.resumes.Add(1) }
 func (p *peer) Evict(error)         { p.evicted.Store(true) }
 func (p *peer) Idle() time.Duration { return 7 * time.Second }
