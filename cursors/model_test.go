@@ -86,9 +86,7 @@ func (m *model) stepJob() {
 		m.job.Run(m.rand.IntN(4) == 0)
 		m.ran = true
 	default:
-		if err := m.cursor.Finish(m.job); err != nil {
-			m.t.Fatal(err)
-		}
+		m.must(m.cursor.Finish(m.job))
 		m.job = nil
 	}
 }

@@ -95,13 +95,16 @@ func (r *Reader) Close() {
 	if r.place < 0 {
 		return
 	}
-	c, last := r.cursor, len(r.cursor.readers)-1
-	c.readers[r.place], c.readers[last].place = c.readers[last], r.place
-	c.readers, r.place = slices.Delete(c.readers, last, last+1), -1
 	r.leaveLine()
+	c, n := r.cursor, len(r.cursor.readers)
+	last := c.readers[n-1]
+	c.readers[r.place], last.place = last, r.place
+	c.readers, r.place = slices.Delete(c.readers, n-1, n), -1
 }
 
 // joinLine puts the reader at the back of the ring of those that may want a load.
+// The links are the reader's own, so that joining allocates nothing: one that
+// keeps up joins for nearly every message.
 func (r *Reader) joinLine() {
 	switch first := r.cursor.line; {
 	case r.next != nil || r.place < 0:
