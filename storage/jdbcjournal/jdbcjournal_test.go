@@ -1,10 +1,8 @@
 package jdbcjournal_test
 
 import (
-	"database/sql"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,9 +15,6 @@ import (
 	"github.com/ferrymq/ferry/storage/storetest"
 )
 
-// hurried makes checkpoints fall in the middle of most cases.
-var hurried = journal.Options{SegmentBytes: 64 << 10, CheckpointEntries: 50, CheckpointInterval: 20 * time.Millisecond}
-
 func TestContract(t *testing.T) {
 	t.Parallel()
 	storetest.Run(t, func(t *testing.T) storetest.Opener {
@@ -28,69 +23,6 @@ func TestContract(t *testing.T) {
 			return jdbcjournal.Open(t.Context(), base, jdbcjournal.Options{Journal: hurried})
 		}
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func open(t *testing.T, dir string, o jdbcjournal.Options) storage.Store {
-	t.Helper()
-	s, err := jdbcjournal.Open(t.Context(), storage.Options{Dir: dir}, o)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
-	return s
-}
-
-// tables is an administrator's connection to an SQLite file.
-type tables struct {
-	*testing.T
-	*sql.DB
-}
-
-func openTables(t *testing.T, path string) tables {
-	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(60000)")
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
-	return tables{t, db}
-}
-
-func (db tables) exec(script string) {
-	db.Helper()
-	_, err := db.Exec(script)
-	must(db.T, err)
-}
-
-func (db tables) await(query string, want int) {
-	db.Helper()
-	for got, deadline := -1, time.Now().Add(time.Minute); got != want; time.Sleep(10 * time.Millisecond) {
-		if must(db.T, db.QueryRow(query).Scan(&got)); time.Now().After(deadline) {
-			db.Fatalf("%s gives %d, want %d", query, got, want)
-		}
-	}
-}
-
-func awaitRemoval(t *testing.T, segment string) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		if _, err := os.Stat(segment); err != nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatal(segment + " outlived the checkpoint")
-		}
-	}
-}
-
-// orders makes queue 1 and gives it count messages, numbered from 2.
-func orders(count int) *storage.Batch {
-	b := &storage.Batch{Queues: []storage.Queue{{ID: 1, Name: "orders"}}}
-	for i := range storage.Seq(count) {
-		b.Adds = append(b.Adds, storage.Add{Seq: 2 + i, Data: []byte("body"), Refs: []storage.Ref{{Queue: 1}}})
-	}
-	return b
 }
 
 func TestOnlySurvivorsReachTheDatabase(t *testing.T) {
@@ -177,9 +109,5 @@ func TestAnIdleStoreNoticesThatItIsFenced(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "shared.db")
 	s := open(t, t.TempDir(), jdbcjournal.Options{Database: jdbc.Options{DSN: "jdbc:sqlite:" + path}})
 	openTables(t, path).exec("UPDATE ferry_state SET epoch = epoch + 1")
-	for deadline := time.Now().Add(20 * time.Second); !errors.Is(s.Status().Err, storage.ErrFenced); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("Status = %+v", s.Status())
-		}
-	}
+	eventually(t, "the status says so", func() bool { return errors.Is(s.Status().Err, storage.ErrFenced) })
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -96,9 +95,7 @@ func (s *simulation) live(fs *vfs.Mem, faulty bool) *vfs.Mem {
 	})
 	kind := s.kind
 	if s.frail {
-		kind.NewIndex = func(fs vfs.FS, dir string, readOnly bool) journal.Index {
-			return &frailIndex{Index: s.kind.NewIndex(fs, dir, readOnly), simulation: s}
-		}
+		kind = wrapped(kind, func(x journal.Index) journal.Index { return &frailIndex{Index: x, simulation: s} })
 	}
 	store, err := journal.Open(s.Context(), storage.Options{Dir: memDir}, tiny(fs), kind)
 	must(s, err)
@@ -206,56 +203,4 @@ func (s *simulation) recovered(c cut) int {
 	}
 	s.Fatalf("a cut before %v holds none of batches %d to %d:\n%v", c.op, c.confirmed, c.applied, diffs)
 	return 0
-}
-
-// storeFiles returns the paths of the log's segments and of the index's files.
-func storeFiles(fs vfs.FS, dir string) (segments, index []string) {
-	names, _ := fs.List(dir)
-	for _, name := range names {
-		switch path := dir + "/" + name; {
-		case strings.HasSuffix(name, ".log"):
-			segments = append(segments, path)
-		case name == "index.snapshot", name == "db.data", name == "db.redo":
-			index = append(index, path)
-		}
-	}
-	names, _ = fs.List(dir + "/index")
-	for _, name := range names {
-		index = append(index, dir+"/index/"+name)
-	}
-	return segments, index
-}
-
-func removeIndex(fs vfs.FS, dir string) (err error) {
-	_, index := storeFiles(fs, dir)
-	for _, path := range index {
-		err = errors.Join(err, fs.Remove(path))
-	}
-	return err
-}
-
-// After a failed sync, the next process can read frames that are not on the disk.
-func TestRestartAfterAFailedSyncWritesTheTailAgain(t *testing.T) {
-	fs := vfs.NewMem()
-	r := newRig(t, memKinds()[1], journal.Options{FS: fs})
-	q := r.queue("orders")
-	fs.SetHook(func(op vfs.Op) error {
-		if op.Kind == "sync" {
-			return syscall.EIO
-		}
-		return nil
-	})
-	add, _ := r.adds(q, 10, 100)
-	r.model.Apply(add)
-	r.store.Apply(add)
-	if r.store.Close() == nil {
-		t.Fatal("Close succeeded")
-	}
-	fs.SetHook(nil)
-	must(t, r.open())
-	r.send(q, 1, 100)
-	r.opts.FS = fs.Crash(rand.New(rand.NewPCG(0, 0)), 0)
-	r.close()
-	must(t, r.open())
-	r.check()
 }

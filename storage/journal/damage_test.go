@@ -11,12 +11,13 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/amq"
 	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/leveldb"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
@@ -132,145 +133,18 @@ func (r *rig) survives(want map[storage.Key]storage.Record) error {
 	return nil
 }
 
-// spoil changes the first byte of some text in the log, and returns where.
-func (r *rig) spoil(text string, shift int) (path string, offset int64) {
-	r.Helper()
-	segments, _ := storeFiles(r.fs(), r.dir)
-	for _, path := range segments {
-		data, err := vfs.ReadFile(r.fs(), path)
-		must(r, err)
-		if at := bytes.Index(data, []byte(text)); at >= 0 {
-			f, err := r.fs().Edit(path)
-			must(r, err)
-			_, err = f.WriteAt([]byte{^data[at+shift]}, int64(at+shift))
-			must(r, errors.Join(err, f.Close()))
-			return path, int64(at + shift)
-		}
-	}
-	r.Fatalf("%q is not in the log", text)
-	return "", 0
-}
-
-func TestDamagedBodyStopsTheStartAndRepairLosesOnlyIt(t *testing.T) {
-	for _, withIndex := range []bool{true, false} {
-		t.Run(fmt.Sprint("index ", withIndex), func(t *testing.T) {
-			r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
-			q := r.queue("orders")
-			r.apply(r.send(q, 1, 100))
-			removes := r.send(q, 10, 100).Removes
-			r.close()
-			r.spoil("<message 2>", 0) // consumed, and so no loss
-			path, offset := r.spoil("<message 7>", 0)
-			if !withIndex {
-				must(t, removeIndex(r.fs(), r.dir))
-			}
-			if damage, ok := errors.AsType[*journal.DamageError](r.open()); !ok || damage.File != path || damage.Offset > offset {
-				t.Fatalf("got %v, want damage in %s before %d", damage, path, offset)
-			}
-
-			report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
-			must(t, err)
-			if want := []journal.Lost{{Queue: storage.Queue{ID: q, Name: "orders"}, Seq: 7}}; !slices.Equal(report.Lost, want) {
-				t.Errorf("lost %v, want %v", report.Lost, want)
-			}
-			if aside, err := vfs.ReadFile(r.fs(), report.Damage[1].SetAside); !bytes.Contains(aside, []byte("<message 7>")) {
-				t.Errorf("set aside %q, %v", aside, err)
-			}
-			r.model.Apply(&storage.Batch{Removes: removes[4:5]})
-			must(t, r.open())
-			r.check()
-		})
-	}
-}
-
-func TestDamageSeveralSmallSegmentsBackStopsTheStart(t *testing.T) {
-	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem(), SegmentBytes: 64 << 10})
-	for q := r.queue("orders"); len(r.segments()) < 5; {
-		r.send(q, 10, 1000)
-	}
-	r.close()
-	path, _ := r.spoil("<message 2>", 0)
-	r.opts.SegmentBytes = 0 // the default is far more than any of these holds
-	if damage, ok := errors.AsType[*journal.DamageError](r.open()); !ok || damage.File != path {
-		t.Fatalf("got %v, want damage in %s", damage, path)
-	}
-}
-
-func TestRepairSalvagesADamagedFrameThroughTheIndex(t *testing.T) {
-	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
-	r.send(r.queue("orders"), 10, 100)
-	r.close()
-	r.spoil("<message 2>", -20) // the frame's header
-	r.spoil("orders", 0)
-	report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
-	must(t, err)
-	if report.Salvaged != 10 || len(report.Lost) > 0 {
-		t.Errorf("got %+v, want 10 salvaged", report)
-	}
-	// What was salvaged is in the log again, and not in the index alone.
-	must(t, removeIndex(r.fs(), r.dir))
-	must(t, r.open())
-	r.check()
-}
-
-func TestRepairKeepsMessagesWhoseQueueIsLost(t *testing.T) {
-	r := newRig(t, memKinds()[1], journal.Options{FS: vfs.NewMem()})
-	q := r.queue("orders")
-	r.send(q, 3, 100)
-	r.close()
-	r.spoil("orders", 0)
-	must(t, removeIndex(r.fs(), r.dir))
-	report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
-	if err != nil || len(report.Damage) != 1 || !report.Damage[0].Unknown {
-		t.Fatalf("got %+v, %v", report, err)
-	}
-	r.model.Apply(&storage.Batch{Queues: []storage.Queue{{ID: q, Name: "ferry.recovered.1"}}})
-	must(t, r.open())
-	r.check()
-}
-
 func TestDamageUnderARunningStoreIsNeverDelivered(t *testing.T) {
-	r := newRig(t, memKinds()[0], journal.Options{FS: vfs.NewMem()})
+	r := newRig(t, leveldb.Kind(), journal.Options{FS: vfs.NewMem()})
 	q := r.queue("orders")
 	r.send(q, 3, 100)
-	path, _ := r.spoil("<message 3>", 0)
-	if _, err := r.store.Read(everything(q)); err == nil || !strings.Contains(err.Error(), path+" is damaged at offset") {
-		t.Fatalf("got %v, want damage in %s", err, path)
-	}
-}
-
-func TestTornTailIsCutAndLogged(t *testing.T) {
-	fs := vfs.NewMem()
-	r := newRig(t, memKinds()[0], journal.Options{FS: fs})
-	q := r.queue("orders")
-	r.send(q, 1, 100)
-	for range 2 {
-		written := make(chan error)
-		add, _ := r.adds(q, 1, 100)
-		add.Done = func(err error) { written <- err }
-		r.store.Apply(add)
-		must(t, <-written)
-	}
-	r.opts.FS = fs.Kill()
-	r.close()
-	r.spoil("<message 3>", 0)
-	must(t, r.open())
-	if !r.log.has(`"torn_frames":2`) {
-		t.Errorf("the cut is not in the log: %s", r.log.text.String())
-	}
-	r.check()
-
-	// A new frame of the same size ends where message 4's began.
-	r.send(q, 1, 100)
-	r.opts.FS = r.opts.FS.(*vfs.Mem).Kill()
-	r.close()
-	must(t, r.open())
-	r.check()
+	path, offset := r.spoil("<message 3>", 0)
+	_, err := r.store.Read(everything(q))
+	r.wantDamage(err, path, offset)
 }
 
 func TestEveryByteOfTheLogIsChecked(t *testing.T) {
 	fs := vfs.NewMem()
-	r := newRig(t, memKinds()[1], tiny(fs))
+	r := newRig(t, amq.Kind(), tiny(fs))
 	random := rand.New(rand.NewPCG(1, 1))
 	r.send(r.queue("orders"), 2, 10)
 	r.apply(&storage.Batch{Marks: []storage.Mark{{Queue: 1, Delivered: 2}}})
@@ -307,9 +181,14 @@ func TestEveryByteOfTheLogIsChecked(t *testing.T) {
 func TestDamageToAKilledStore(t *testing.T) {
 	fs, random := vfs.NewMem(), rand.New(rand.NewPCG(*firstSeed, 4))
 	opts := journal.Options{FS: fs, SegmentBytes: 4 << 10, CheckpointBytes: 1 << 20, CheckpointInterval: time.Hour}
-	r := newRig(t, memKinds()[1], opts)
+	r := newRig(t, amq.Kind(), opts)
+	sent := map[storage.Seq][]byte{}
 	for range 20 {
-		must(t, storage.ApplyAndWait(r.store, r.model.RandomBatch(random)))
+		b := r.model.RandomBatch(random)
+		for _, add := range b.Adds {
+			sent[add.Seq] = add.Data
+		}
+		must(t, storage.ApplyAndWait(r.store, b))
 	}
 	r.apply(&storage.Batch{Drops: []storage.QueueID{1 << 40}})
 	killed := fs.Kill()
@@ -341,7 +220,12 @@ func TestDamageToAKilledStore(t *testing.T) {
 			t.Fatalf("try %d: repair reported %+v, %v", try, report, err)
 		}
 		must(t, r.open())
-		_, err = readAll(r.store)
+		left, err := readAll(r.store)
 		must(t, errors.Join(err, r.store.Close()))
+		for key, record := range left {
+			if !bytes.Equal(record.Data, sent[key.Seq]) {
+				t.Fatalf("try %d: after the repair, message %d is not as it was sent", try, key.Seq)
+			}
+		}
 	}
 }

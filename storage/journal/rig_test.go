@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,6 +26,13 @@ const memDir = "data"
 // memKinds can run on a vfs.Mem. kahadb differs from them only in its table.
 func memKinds() []journal.Kind { return []journal.Kind{leveldb.Kind(), amq.Kind()} }
 func allKinds() []journal.Kind { return append(memKinds(), kahadb.Kind()) }
+
+// wrapped returns a kind whose index is behind a test's own.
+func wrapped(kind journal.Kind, wrap func(journal.Index) journal.Index) journal.Kind {
+	inner := kind.NewIndex
+	kind.NewIndex = func(fs vfs.FS, dir string, readOnly bool) journal.Index { return wrap(inner(fs, dir, readOnly)) }
+	return kind
+}
 
 // tiny options make every mechanism run within a few dozen batches.
 func tiny(fs vfs.FS) journal.Options {
@@ -50,11 +58,13 @@ func (b *logBuffer) Write(p []byte) (int, error) {
 	return b.text.Write(p)
 }
 
-func (b *logBuffer) has(text string) bool {
+func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return strings.Contains(b.text.String(), text)
+	return b.text.String()
 }
+
+func (b *logBuffer) has(text string) bool { return strings.Contains(b.String(), text) }
 
 // rig is a store, and a model of what it should hold.
 type rig struct {
@@ -146,13 +156,7 @@ func (r *rig) fs() vfs.FS {
 func (r *rig) segments() []string {
 	names, err := r.fs().List(r.dir)
 	must(r, err)
-	var logs []string
-	for _, name := range names {
-		if strings.HasSuffix(name, ".log") {
-			logs = append(logs, name)
-		}
-	}
-	return logs
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
 }
 
 func eventually(t testing.TB, what string, holds func() bool) {

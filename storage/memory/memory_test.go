@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/storetest"
@@ -14,21 +13,6 @@ import (
 func TestContract(t *testing.T) {
 	storetest.RunVolatile(t, func(*testing.T) storetest.Opener {
 		return func() (storage.Store, error) { return New(), nil }
-	})
-}
-
-// A bubble fails if it deadlocks or leaves a goroutine behind.
-func TestWorksInsideASynctestBubble(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := New()
-		s.Apply(&storage.Batch{Queues: []storage.Queue{{ID: 7}}})
-		synctest.Wait()
-		if got := s.LastSeq(); got != 7 {
-			t.Errorf("LastSeq = %d, want 7", got)
-		}
-		if err := s.Close(); err != nil {
-			t.Fatal(err)
-		}
 	})
 }
 

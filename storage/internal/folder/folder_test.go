@@ -63,8 +63,9 @@ func TestForeignFolderIsRefusedUntouched(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), c.text) {
 				t.Fatalf("got %v, want an error with %q", err, c.text)
 			}
-			if found, ok := errors.AsType[*storage.ActiveMQDataError](err); ok && found.Path != filepath.Join(dir, c.activeMQ) {
-				t.Errorf("found at %s, want %s", found.Path, c.activeMQ)
+			found, isActiveMQ := errors.AsType[*storage.ActiveMQDataError](err)
+			if isActiveMQ != (c.activeMQ != "") || isActiveMQ && found.Path != filepath.Join(dir, c.activeMQ) {
+				t.Errorf("found %+v, want ActiveMQ's data at %q", found, c.activeMQ)
 			}
 			if !maps.Equal(before, contents(t, dir)) {
 				t.Error("the folder was changed")

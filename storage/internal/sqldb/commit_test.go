@@ -92,6 +92,9 @@ func TestACommitInDoubtTakesEffectOnce(t *testing.T) {
 				// The second loss falls on the inquiry into the first.
 				lose = i % 3
 				must(t, db.Commit(t.Context(), []*storage.Batch{model.RandomBatch(random), model.RandomBatch(random)}))
+				if lose > 0 {
+					t.Fatalf("commit %d met too few COMMITs to lose", i)
+				}
 				requireContent(t, db, &model)
 			}
 			if got := count(t, db, "SELECT commit_number FROM {ferry_state}"); got != commits {

@@ -1,0 +1,34 @@
+package jdbc
+
+import (
+	"testing"
+
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+type fixedSpace struct {
+	vfs.OS
+	space vfs.Space
+}
+
+func (f fixedSpace) Space(string) (vfs.Space, error) { return f.space, nil }
+
+func TestDiskIsFullAtItsReserve(t *testing.T) {
+	for space, want := range map[vfs.Space]bool{
+		{Total: 1 << 40, Free: 200 << 20}: true, {Total: 1 << 40, Free: 300 << 20}: false,
+		{Total: 80 << 20, Free: 9 << 20}: true, {Total: 80 << 20, Free: 11 << 20}: false,
+	} {
+		if got := (&diskWatch{fs: fixedSpace{space: space}}).isFull(0); got != want {
+			t.Errorf("%+v: full is %t", space, got)
+		}
+	}
+}
+
+func TestTheDiskIsMeasuredAgainAsSoonAsTheStoreHasGrown(t *testing.T) {
+	watch := &diskWatch{fs: fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 16 << 20}}}
+	before := watch.isFull(0)
+	watch.fs = fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 1 << 20}}
+	if after := watch.isFull(measureBytes); before || !after {
+		t.Errorf("full was %v before the store grew, and %v after", before, after)
+	}
+}

@@ -1,0 +1,107 @@
+package journal_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/amq"
+	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/leveldb"
+	"github.com/ferrymq/ferry/storage/vfs"
+)
+
+func TestNewStoreIsSmall(t *testing.T) {
+	fs := vfs.NewMem()
+	r := newRig(t, leveldb.Kind(), journal.Options{FS: fs})
+	if r.send(r.queue("orders"), 10, 1000); fs.Used() > 2<<20 {
+		t.Errorf("it takes %d bytes", fs.Used())
+	}
+}
+
+func TestFullDisk(t *testing.T) {
+	const capacity = 2 << 20
+	for _, kind := range memKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			fs := vfs.NewMem()
+			fs.SetCapacity(capacity)
+			r := newRig(t, kind, journal.Options{FS: fs, CheckpointInterval: 10 * time.Millisecond})
+			q := r.queue("orders")
+			r.send(q, 1, 100) // stays, at the very start of the log
+			var backlog []*storage.Batch
+			for !r.store.Status().Full {
+				backlog = append(backlog, r.send(q, 4, 1000))
+			}
+			if !r.log.has("nearly full") || fs.Used() < capacity*3/4 {
+				t.Fatalf("full at %d bytes, with the log %s", fs.Used(), r.log)
+			}
+
+			// Something else takes the reserve, and the store is restarted.
+			eventually(t, "the disk is filled", func() bool {
+				return vfs.WriteFile(fs, "other", make([]byte, capacity-fs.Used())) == nil || fs.Remove("other") != nil
+			})
+			r.close()
+			must(t, r.open())
+			for _, remove := range backlog {
+				r.apply(remove)
+			}
+			eventually(t, "there is room", func() bool { return r.store.Status() == storage.Status{UsedBytes: r.store.Status().UsedBytes} })
+			eventually(t, "the log shrinks", func() bool { return fs.Used() < capacity/3 })
+			r.send(q, 100, 1000)
+			r.check()
+		})
+	}
+}
+
+// A quota refuses writes while the file system still reports free space.
+func TestFullUntilWritesSucceedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := vfs.NewMem()
+		r := newRig(t, amq.Kind(), journal.Options{FS: fs})
+		remove := r.send(r.queue("orders"), 10, 100)
+		fs.SetHook(func(op vfs.Op) error {
+			if op.Kind == "create" {
+				return syscall.EDQUOT
+			}
+			return nil
+		})
+		if time.Sleep(time.Minute); !r.store.Status().Full {
+			t.Error("the store is not full")
+		}
+		r.apply(remove)
+		fs.SetHook(nil)
+		if time.Sleep(5 * time.Second); r.store.Status().Full {
+			t.Error("the store is still full")
+		}
+		r.check()
+	})
+}
+
+func TestIndexIsReadWhileItCannotBeWritten(t *testing.T) {
+	fs := vfs.NewMem()
+	r := newRig(t, leveldb.Kind(), journal.Options{FS: fs, CheckpointInterval: time.Hour})
+	q := r.queue("orders")
+	r.send(q, 200, 10)
+	r.checkpoint()
+	r.send(q, 200, 10)
+	fs.SetHook(func(op vfs.Op) error {
+		// A new log can be made, but no manifest: LevelDB is left with two logs.
+		if op.Kind == "sync" && strings.Contains(op.Path, "index") && !strings.HasSuffix(op.Path, ".ldb") {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	for range 3 {
+		if _, err := r.store.Snapshot(); err == nil {
+			t.Fatal("a checkpoint succeeded")
+		}
+		if records, err := r.store.Read(everything(q)); err != nil || len(records) != 400 {
+			t.Fatalf("read %d records, %v", len(records), err)
+		}
+	}
+	fs.SetHook(nil)
+	r.check()
+}
