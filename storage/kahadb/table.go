@@ -60,9 +60,6 @@ func guard(call func() error) (err error) {
 }
 
 func (t *table) Open() error {
-	if err := checkTree(t.dataPath, nil); err != nil {
-		return err
-	}
 	if err := t.reopen(); err != nil || t.readOnly {
 		return err
 	}
@@ -73,6 +70,9 @@ func (t *table) Open() error {
 }
 
 func (t *table) reopen() error {
+	if err := checkFile(t.dataPath); err != nil {
+		return err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.db != nil {
@@ -180,15 +180,7 @@ func (t *table) touch(tx *bbolt.Tx, rows int) {
 }
 
 func (t *table) Write(rows []paged.Row) error {
-	keys := make([][]byte, len(rows))
-	for i, row := range rows {
-		keys[i] = row.Key
-	}
-	slices.SortFunc(keys, bytes.Compare)
-	err := checkTree(t.dataPath, keys)
-	if err == nil {
-		err = t.write(rows)
-	}
+	err := t.write(rows)
 	if errors.Is(err, errBadTree) {
 		return fmt.Errorf("%w: %w", journal.ErrIndexDamaged, err)
 	}
@@ -201,8 +193,13 @@ func (t *table) write(rows []paged.Row) error {
 			return err
 		}
 	}
-	if _, err := newestMeta(t.file); err != nil {
-		return fmt.Errorf("%s: %w", t.dataPath, err)
+	keys := make([][]byte, len(rows))
+	for i, row := range rows {
+		keys[i] = row.Key
+	}
+	slices.SortFunc(keys, bytes.Compare)
+	if err := checkTree(t.file, keys); err != nil {
+		return err
 	}
 	err := guard(func() error {
 		return t.db.Update(func(tx *bbolt.Tx) error {

@@ -56,8 +56,8 @@ type tree struct {
 	keys [][]byte
 }
 
-// checkTree accepts a file that is missing or empty, which bbolt starts afresh.
-func checkTree(path string, keys [][]byte) error {
+// checkFile accepts a file that is missing or empty, which bbolt starts afresh.
+func checkFile(path string) error {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -66,13 +66,20 @@ func checkTree(path string, keys [][]byte) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err != nil || info.Size() == 0 {
+		return err
+	}
+	return checkTree(file, nil)
+}
+
+func checkTree(file *os.File, keys [][]byte) error {
 	info, err := file.Stat()
-	if err != nil || info.Size() == 0 {
+	if err != nil {
 		return err
 	}
 	t := tree{file: file, keys: keys}
 	if err := t.check(uint64(info.Size()) / pageBytes); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", file.Name(), err)
 	}
 	return nil
 }
