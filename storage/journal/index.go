@@ -22,7 +22,8 @@ type Index interface {
 	// Load opens the index and returns the Checkpoint of the last Commit, or nil.
 	Load(ctx context.Context) (checkpoint []byte, err error)
 	// Reset leaves the index open and empty. It is never called if the index
-	// holds bodies. A read that it overtakes may fail or find anything.
+	// holds bodies. A read that it overtakes may fail or find anything. An earlier
+	// snapshot keeps its queues, and its reads either fail or are still right.
 	Reset() error
 	// Commit applies changes atomically and durably. After an error it is called
 	// again with the same Changes, so it must allow for the first call having taken

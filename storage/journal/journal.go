@@ -21,8 +21,8 @@
 //     that names it, are synced. The log alone can thus rebuild the index.
 //   - Only the last segment can have a torn tail.
 //
-// Lock order: engine.keeping, then either engine.mu or disk.mu. Only keeping
-// is held during I/O.
+// Lock order: engine.keeping, then one of engine.mu, disk.mu and snapshot.mu.
+// Neither engine.mu nor disk.mu is held during I/O.
 package journal
 
 import (
@@ -124,10 +124,10 @@ type engine struct {
 	uncommitted  *Changes // the frozen layer, until the index has taken it
 	checkpointed Position
 	rebuild      rebuild
-	snapshots    atomic.Int64 // open ones, which keep every segment in place
 
 	mu sync.Mutex
 	state
+	snapshots []*snapshot // open ones, which keep every segment in place
 
 	failure   atomic.Pointer[error]
 	setback   atomic.Pointer[error] // why the keeper is failing

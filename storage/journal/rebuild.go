@@ -24,7 +24,6 @@ func (s *engine) condemnLocked(err error) bool {
 	}
 	if s.condemned == nil {
 		s.condemned = err
-		s.condemnations++
 		s.log.Warn().Err(err).Msg("rebuilding the index from the journal")
 	}
 	return true
@@ -55,14 +54,18 @@ func (s *engine) rebuildIndex(ctx context.Context, sync func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	status := fmt.Errorf("the index is being rebuilt: %w", cause)
-	s.setback.Store(&status)
+	if s.rebuild.replayer == nil { // Otherwise the status says what stopped it.
+		status := fmt.Errorf("the index is being rebuilt: %w", cause)
+		s.setback.Store(&status)
+	}
 	s.pace.set(&s.pace.failing, true)
 	if err := s.replayIntoIndex(ctx, sync); err != nil {
 		if errors.Is(err, ErrIndexDamaged) {
 			s.rebuild.replayer = nil
 		}
-		return fmt.Errorf("rebuild the index: %w", err)
+		err = fmt.Errorf("rebuild the damaged index: %w", err)
+		s.setback.Store(&err)
+		return err
 	}
 	s.checkpointed, s.rebuild = s.rebuild.to, rebuild{}
 	s.pace.set(&s.pace.failing, false)
@@ -92,7 +95,23 @@ func (s *engine) replayIntoIndex(ctx context.Context, sync func() error) error {
 		start.at.Segment = max(start.at.Segment, s.disk.first()) // a delete that failed may have taken effect
 		r.replayer.load(start, nil)
 	}
-	for g, offset := range s.disk.between(r.replayer.applied, r.to) {
+	for _, n := range s.openSnapshots() {
+		if n.at.compare(r.replayer.applied) < 0 {
+			continue // an earlier call has renewed it
+		}
+		if err := r.advance(ctx, n.at); err != nil {
+			return err
+		}
+		if err := n.renew(ctx); err != nil {
+			return err
+		}
+	}
+	return r.advance(ctx, r.to)
+}
+
+// advance brings the new index up to a place in the log.
+func (r *rebuild) advance(ctx context.Context, to Position) error {
+	for g, offset := range r.replayer.disk.between(r.replayer.applied, to) {
 		// A damaged body is left for its reader to meet, so that it stops only its own queue.
 		if err := r.replayer.replayFrames(ctx, g, offset, (*scanner).frame); err != nil {
 			return err

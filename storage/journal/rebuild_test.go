@@ -3,6 +3,8 @@ package journal_test
 import (
 	"context"
 	"errors"
+	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +18,8 @@ import (
 	"github.com/ferrymq/ferry/storage/journal"
 	"github.com/ferrymq/ferry/storage/kahadb"
 	"github.com/ferrymq/ferry/storage/leveldb"
+	"github.com/ferrymq/ferry/storage/storetest"
+	"github.com/ferrymq/ferry/storage/transfer"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
@@ -39,13 +43,11 @@ func TestAnIndexDamagedUnderARunningStoreIsRebuilt(t *testing.T) {
 			r.apply(&storage.Batch{Removes: remove.Removes[:4000]})
 			r.checkpoint()
 		},
-		"a snapshot": func(r *rig, q storage.QueueID, _ *storage.Batch) {
-			snapshot, err := r.store.Snapshot()
-			must(r, err)
-			if _, err := snapshot.Read(everything(q)); !errors.Is(err, journal.ErrIndexDamaged) {
-				r.Errorf("the snapshot gave %v", err)
+		"a backup": func(r *rig, _ storage.QueueID, remove *storage.Batch) {
+			summary, err := transfer.Backup(r.Context(), r.store, io.Discard)
+			if want := len(remove.Removes) + 10; err != nil || summary.Messages != int64(want) {
+				r.Errorf("the backup has %d messages of %d: %v", summary.Messages, want, err)
 			}
-			must(r, snapshot.Close())
 		},
 	}
 	for _, kind := range []journal.Kind{leveldb.Kind(), kahadb.Kind()} { // amq reads its file only at start
@@ -126,4 +128,70 @@ func TestARebuildFollowsAFailedDelete(t *testing.T) {
 	if r.check(); !r.log.has("the index is rebuilt") {
 		t.Errorf("the log is %s", r.log)
 	}
+}
+
+// Each snapshot is read only after the index that it was taken of has been replaced.
+func TestSnapshotsKeepTheirMomentThroughARebuild(t *testing.T) {
+	for _, kind := range memKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			var broken atomic.Bool
+			r, random := newRig(t, breakable(kind, &broken), tiny(vfs.NewMem())), rand.New(rand.NewPCG(1, 1))
+			work := func() {
+				for range random.IntN(40) {
+					must(t, storage.ApplyAndWait(r.store, r.model.RandomBatch(random)))
+				}
+			}
+			for range 10 {
+				work() // With no snapshot open, segments are reclaimed.
+				snapshots := map[storage.Snapshot]*storetest.Model{}
+				for range 3 {
+					snapshot, err := r.store.Snapshot()
+					must(t, err)
+					snapshots[snapshot] = r.model.Clone()
+					work()
+				}
+				for snapshot, want := range snapshots {
+					broken.Store(true)
+					must(t, storage.ApplyAndWait(r.store, r.model.RandomBatch(random)))
+					r.check()
+					must(t, errors.Join(want.Diff(snapshot), snapshot.Close()))
+				}
+			}
+			if !r.log.has("the index is rebuilt") {
+				t.Errorf("the log is %s", r.log)
+			}
+		})
+	}
+}
+
+func TestARebuildThatMeetsABadFrameSaysWhereUntilItIsRepaired(t *testing.T) {
+	var broken atomic.Bool
+	r := newRig(t, breakable(amq.Kind(), &broken), journal.Options{FS: vfs.NewMem(), CheckpointInterval: time.Hour})
+	q := r.queue("orders")
+	r.send(q, 1, 100)
+	lost := r.send(q, 1, 100)
+	snapshot, err := r.store.Snapshot()
+	must(t, err)
+	path, offset := r.spoil("<message 3>", -20) // the frame's header
+	broken.Store(true)
+	r.send(q, 1, 100)
+
+	_, err = r.store.Queues()
+	r.wantDamage(err, path, offset)
+	for _, reader := range []storage.Reader{r.store, snapshot, r.store} {
+		_, err := reader.Read(everything(q))
+		r.wantDamage(err, path, offset)
+		r.wantDamage(r.store.Status().Degraded, path, offset)
+	}
+	r.send(q, 1, 100)
+	must(t, snapshot.Close())
+	r.close()
+
+	r.wantDamage(r.open(), path, offset)
+	if report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind); err != nil || len(report.Damage) != 1 || !report.Damage[0].Unknown {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	r.model.Apply(lost)
+	must(t, r.open())
+	r.check()
 }

@@ -9,7 +9,7 @@ import (
 // what is if the log holds too much that is not. more asks for another checkpoint
 // and another call. The caller holds keeping, and has just written a checkpoint.
 func (s *engine) reclaim() (more bool, err error) {
-	if s.snapshots.Load() > 0 {
+	if len(s.openSnapshots()) > 0 {
 		return false, nil
 	}
 	live := s.index.Usage().Segments

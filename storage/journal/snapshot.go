@@ -2,8 +2,7 @@ package journal
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -77,10 +76,18 @@ func (s *engine) Snapshot() (storage.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.snapshots.Add(1)
+	n := &snapshot{store: s, at: s.checkpointed, taken: index}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return &snapshot{store: s, index: index, condemnations: s.condemnations}, nil
+	s.snapshots = append(s.snapshots, n)
+	return n, nil
+}
+
+// openSnapshots returns them oldest first.
+func (s *engine) openSnapshots() []*snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.snapshots)
 }
 
 func (s *engine) catchUp() error {
@@ -90,46 +97,91 @@ func (s *engine) catchUp() error {
 	return s.flush(s.ctx, s.barrier)
 }
 
+// snapshot is the store as of a place in the log. It outlasts a damaged index,
+// since a rebuild passes that place too.
 type snapshot struct {
 	store *engine
-	index IndexSnapshot
-	once  sync.Once
-	// condemnations is the store's count when it was taken.
-	condemnations int
+	at    Position
+	// taken always has the queues: the log may have their records only beyond at.
+	taken IndexSnapshot
+
+	mu sync.RWMutex
+	// renewed, unless nil, has the entries, from an index that was rebuilt since.
+	renewed IndexSnapshot
+	closed  bool
 }
 
-func (n *snapshot) Queues() ([]storage.QueueState, error) { return n.index.Queues(n.store.ctx) }
+func (n *snapshot) Queues() ([]storage.QueueState, error) { return n.taken.Queues(n.store.ctx) }
 
 func (n *snapshot) Read(r storage.Range) ([]storage.Record, error) {
-	if n.store.ctx.Err() != nil {
+	s := n.store
+	if s.ctx.Err() != nil {
 		return nil, storage.ErrClosed
 	}
-	entries, err := n.index.Read(n.store.ctx, r)
-	if errors.Is(err, ErrIndexDamaged) && n.store.rebuildable {
-		return nil, n.abandon(err)
+	entries, err := n.entries(r)
+	if err != nil && s.rebuildable {
+		entries, err = n.entriesOfSoundIndex(r)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return n.store.disk.records(r.Queue, entries)
+	return s.disk.records(r.Queue, entries)
 }
 
-// abandon has the damaged index rebuilt, unless that has been done since the
-// snapshot was taken. Either way the snapshot's own moment is lost.
-func (n *snapshot) abandon(cause error) error {
+func (n *snapshot) entries(r storage.Range) ([]Entry, error) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return cmp.Or(n.renewed, n.taken).Read(n.store.ctx, r)
+}
+
+// entriesOfSoundIndex repeats a read that failed. If a rebuild was the cause, it
+// need only wait for that; if the read fails again for damage, it starts one.
+func (n *snapshot) entriesOfSoundIndex(r storage.Range) (entries []Entry, err error) {
+	s := n.store
+	s.keeping.Lock()
+	defer s.keeping.Unlock()
+	for range 2 {
+		if err = s.rebuildIndex(s.ctx, s.barrier); err == nil {
+			entries, err = n.entries(r)
+		}
+		if !s.condemn(err) {
+			break
+		}
+	}
+	return entries, err
+}
+
+// renew takes the entries of an index that has been rebuilt as far as n.at.
+func (n *snapshot) renew(ctx context.Context) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return nil
+	}
+	index, err := n.store.index.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if n.renewed != nil {
+		closeRead(n.renewed)
+	}
+	n.renewed = index
+	return nil
+}
+
+func (n *snapshot) Close() error {
 	s := n.store
 	s.mu.Lock()
-	if s.condemnations == n.condemnations {
-		s.condemnLocked(cause)
-	}
+	s.snapshots = slices.DeleteFunc(s.snapshots, func(open *snapshot) bool { return open == n })
 	s.mu.Unlock()
-	return cmp.Or(s.awaitRebuild(), fmt.Errorf("%w; it has been rebuilt, so try again", cause))
-}
 
-func (n *snapshot) Close() (err error) {
-	n.once.Do(func() {
-		err = n.index.Close()
-		n.store.snapshots.Add(-1)
-	})
-	return err
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return nil
+	}
+	if n.closed = true; n.renewed != nil {
+		closeRead(n.renewed)
+	}
+	return n.taken.Close()
 }

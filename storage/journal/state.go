@@ -25,10 +25,8 @@ type state struct {
 	// floors remembers how far a list of the index holds only removed records.
 	floors     map[listID]Entry
 	indexBytes int64
-	// condemned is the damage for which the index awaits a rebuild, and
-	// condemnations counts how often that has happened.
-	condemned     error
-	condemnations int
+	// condemned is the damage for which the index awaits a rebuild.
+	condemned error
 
 	applied  Position
 	overflow overflow
