@@ -3,6 +3,7 @@ package journal_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -133,5 +134,28 @@ func TestCompactionHoldsFewMovedEntriesInMemory(t *testing.T) {
 	})
 	if r.check(); edits.Load() > 600 {
 		t.Errorf("a checkpoint had %d edits", edits.Load())
+	}
+}
+
+// The log could make up for an index that was not synced, but only by being read whole.
+func TestACheckpointIsDurableBeforeItsSegmentsGo(t *testing.T) {
+	for _, kind := range memKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			fs := vfs.NewMem()
+			r := newRig(t, kind, tiny(fs))
+			q := r.queue("orders")
+			r.send(q, 1, 100)
+			r.checkpoint()
+			eventually(t, "the first segment is reclaimed", func() bool {
+				r.apply(r.send(q, 1, 1000))
+				return !slices.Contains(r.segments(), kind.SegmentPrefix+"1.log")
+			})
+			r.opts.FS = fs.Crash(rand.New(rand.NewPCG(0, 0)), 0)
+			r.close()
+			must(t, r.open())
+			if r.check(); r.log.has("rebuilding") {
+				t.Errorf("the log is %s", r.log)
+			}
+		})
 	}
 }
