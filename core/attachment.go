@@ -21,8 +21,6 @@ type attachment struct {
 	class    *class
 	// order is its rank by age among the queue's attachments.
 	order uint64
-	// place is its index in the queue's attachments.
-	place int
 	// rank is its index in the queue's contenders, if it contends.
 	rank     int
 	contends bool
@@ -77,7 +75,7 @@ type class struct {
 type tier struct {
 	priority int
 	classes  []*class
-	keys     roster[classKey] // in the order of classes
+	keys     roster[classKey] // finds a class by its key, being in the same order
 	turn     int
 }
 
@@ -115,8 +113,8 @@ func (q *queue) attach(c *Consumer, named bool) *attachment {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.attached++
-	a := &attachment{consumer: c, queue: q, order: q.attached, place: len(q.attachments), named: named}
-	q.attachments = append(q.attachments, a)
+	a := &attachment{consumer: c, queue: q, order: q.attached, named: named}
+	q.attachments.add(a)
 	if named {
 		q.named++
 	}
@@ -216,7 +214,7 @@ func (q *queue) filterFor(filter *selector.Selector, notFrom uint64) cursors.Fil
 func (q *queue) rearrangeLocked() {
 	q.contenders = nil
 	moved := false
-	for _, a := range slices.SortedFunc(slices.Values(q.attachments), byAge) {
+	for _, a := range slices.SortedFunc(slices.Values(q.attachments.members), byAge) {
 		if a.consumer.spec.Browse {
 			continue
 		}
@@ -274,8 +272,7 @@ func (q *queue) detach(a *attachment) {
 		return
 	}
 	a.detached = true
-	q.attachments[len(q.attachments)-1].place = a.place
-	q.attachments = swapOut(q.attachments, a.place)
+	q.attachments.remove(a)
 	q.throttled = without(q.throttled, a)
 	q.lastUsed = nowMillis()
 	if a.named {
@@ -309,7 +306,7 @@ func (q *queue) retireLocked(a *attachment) {
 }
 
 func (q *queue) detachAllLocked() []*attachment {
-	attachments := q.attachments
+	attachments := q.attachments.members
 	for _, a := range attachments {
 		a.detached = true
 	}

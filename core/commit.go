@@ -44,7 +44,7 @@ func (ch *change) commitDecided() committed {
 	}
 	rest.depart()
 	for _, q := range rest.queues {
-		if lagging := q.dispatchTouched(rest.light); lagging != nil {
+		if lagging := q.dispatchTouched(rest); lagging != nil {
 			result.lagging = lagging
 		}
 	}

@@ -13,7 +13,7 @@ const maxPasses = 1024
 
 // dispatcher is the part of a queue that knows its consumers.
 type dispatcher struct {
-	attachments []*attachment // in no order
+	attachments roster[*attachment]
 	attached    uint64        // how many there have ever been
 	consumers   int           // those that are not browsers
 	tiers       []*tier       // highest priority first
@@ -31,14 +31,18 @@ type dispatcher struct {
 	// serving is room for serveLocked's list of classes.
 	serving []int
 
-	// only, unless nil, is the one class that the next dispatch can have anything for.
-	only *class
-	// light says that the next dispatch is for a light change.
-	light bool
-
 	// Of the dispatch under way: its time, and whether the broker is short of memory.
 	now   int64
 	tight bool
+}
+
+// occasion is what the cause of a dispatch knows about it.
+type occasion struct {
+	now int64
+	// only, unless nil, is the one class that there can be anything for.
+	only *class
+	// light has the dispatcher write to a consumer's socket itself, if it wakes just one.
+	light bool
 }
 
 // dispatch gives out what can be given out.
@@ -49,24 +53,26 @@ func (q *queue) dispatch() {
 
 // dispatchTouched dispatches the queue for a change. If the cursor is lagging,
 // it returns a channel that is closed when its job is done.
-func (q *queue) dispatchTouched(light bool) <-chan struct{} {
+func (q *queue) dispatchTouched(ch *change) <-chan struct{} {
 	q.mu.Lock()
-	q.touched, q.light = false, light
-	return q.dispatchAndUnlock()
+	q.touched = false
+	return q.dispatchOnAndUnlock(occasion{now: ch.time(), light: ch.light})
 }
 
 // dispatchAndUnlock ends every piece of work on the queue: it dispatches, starts
 // the upkeep that is due, releases the lock and wakes those who got something.
-func (q *queue) dispatchAndUnlock() (lagging <-chan struct{}) {
+func (q *queue) dispatchAndUnlock() { q.dispatchOnAndUnlock(occasion{now: nowMillis()}) }
+
+func (q *queue) dispatchOnAndUnlock(o occasion) (lagging <-chan struct{}) {
 	if !q.deleted.Load() {
-		q.now = nowMillis()
-		q.dispatchLocked()
+		q.now = o.now
+		q.dispatchLocked(o.only)
 		lagging = q.upkeepLocked()
 	}
 	var room [4]*Consumer
 	woken := append(room[:0], q.woken...)
-	inline := q.light && len(woken) == 1
-	q.woken, q.light = emptied(q.woken), false
+	inline := o.light && len(woken) == 1
+	q.woken = emptied(q.woken)
 	q.accountLocked()
 	q.mu.Unlock()
 	for _, c := range woken {
@@ -79,20 +85,21 @@ func (q *queue) dispatchAndUnlock() (lagging <-chan struct{}) {
 // costs nothing for each of the queue's other classes. They have had all that they can
 // take, since whoever makes more available dispatches before unlocking, or sets touched.
 func (q *queue) dispatchForAndUnlock(a *attachment) {
+	o := occasion{now: nowMillis()}
 	if !q.touched && !a.consumer.spec.Browse {
-		q.only = a.class
+		o.only = a.class
 	}
-	q.dispatchAndUnlock()
+	q.dispatchOnAndUnlock(o)
 }
 
-func (q *queue) dispatchLocked() {
+func (q *queue) dispatchLocked(only *class) {
 	q.tight = q.broker.memory.isTight() && (q.kind != policy.VMCursor || q.cursor.Mode() != cursors.Direct)
 	q.throttled = slices.DeleteFunc(q.throttled, func(a *attachment) bool {
 		if q.mustThrottleLocked(a) {
 			return false
 		}
 		a.class.makeReady(a, q.isStrict())
-		q.only = nil
+		only = nil
 		return true
 	})
 	for i := len(q.browsers) - 1; i >= 0; i-- {
@@ -100,16 +107,15 @@ func (q *queue) dispatchLocked() {
 	}
 	switch {
 	case !q.hasPendingLocked() || q.paused:
-	case q.only != nil:
-		for q.only.waiting = false; q.stepLocked(q.only); {
-			q.only.waiting = false
+	case only != nil:
+		for only.waiting = false; q.stepLocked(only); {
+			only.waiting = false
 		}
 	default:
 		for _, t := range q.tiers {
 			q.serveLocked(t)
 		}
 	}
-	q.only = nil
 	q.draining = slices.DeleteFunc(q.draining, func(a *attachment) bool {
 		if q.isWaitingLocked(a) {
 			return false

@@ -223,7 +223,7 @@ func TestASelectorScansOneSliceUnderTheLockWhateverOthersTake(t *testing.T) {
 		p.send("q", "needle", transient, with("needle", "yes"))
 		q.mu.Lock()
 		q.paused = false
-		if q.dispatchLocked(); picky.outbox.len() > 0 {
+		if q.dispatchLocked(nil); picky.outbox.len() > 0 {
 			t.Error("one dispatch scanned the whole backlog")
 		}
 		q.dispatchAndUnlock()

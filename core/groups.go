@@ -155,7 +155,7 @@ func (q *queue) releaseAllGroupsLocked() {
 	if len(q.groups.named)+len(q.groups.hashed) == 0 {
 		return
 	}
-	for _, a := range q.attachments {
+	for _, a := range q.attachments.members {
 		a.groups, a.groupNames = 0, nil
 	}
 	q.groups = groups{}

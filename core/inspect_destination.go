@@ -59,7 +59,7 @@ func (s *survey) addPolicy(destination message.Destination, d *DestinationDetail
 }
 
 func (q *queue) detailLocked(d *DestinationDetail) {
-	for _, a := range slices.SortedFunc(slices.Values(q.attachments), byAge) {
+	for _, a := range slices.SortedFunc(slices.Values(q.attachments.members), byAge) {
 		d.Attached = append(d.Attached, a.statsLocked())
 	}
 	if q.worst.deliveries > 0 && d.Depth+d.Retrying > 0 {

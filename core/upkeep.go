@@ -156,10 +156,10 @@ func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
 
 // evictLocked holds a plain subscription to its pending-message limit.
 func (q *queue) evictLocked() {
-	if len(q.attachments) != 1 {
+	if len(q.attachments.members) != 1 {
 		return
 	}
-	a, u := q.attachments[0], &q.upkeep
+	a, u := q.attachments.members[0], &q.upkeep
 	limit, window := q.policy.Load().PendingLimit, a.consumer.window.Load()
 	most := int64(limit.Count) + int64(limit.PrefetchMultiple*float64(window))
 	if own := a.consumer.spec.PendingLimit; own > 0 {
