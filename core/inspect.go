@@ -119,7 +119,7 @@ func (b *Broker) sumQueues(stats *BrokerStats) {
 	r.mu.RLock()
 	queues, unheard := r.allQueuesLocked(), b.retired.unheard.Load()
 	stats.Queues, stats.Topics, stats.Subscriptions = len(r.queues), len(r.topics), len(r.subscriptions)
-	stats.Destinations.Used = int64(r.sizeLocked())
+	stats.Destinations.Used = r.size.Load()
 	for _, t := range r.topics {
 		unheard += t.unheard.Load()
 	}

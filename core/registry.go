@@ -22,6 +22,8 @@ const maxNameBytes = 1024
 type registry struct {
 	// generation changes when every route must be worked out again.
 	generation atomic.Uint64
+	// size counts the queues, topics and subscriptions. It changes under mu.
+	size atomic.Int64
 
 	mu     sync.RWMutex
 	queues map[message.Destination]*queue
@@ -173,6 +175,7 @@ func cloned(d message.Destination) message.Destination {
 func (b *Broker) registerTopicLocked(d message.Destination, owner *Session) *topic {
 	t := newTopic(b, d, owner)
 	b.registry.topics[d] = t
+	b.registry.size.Add(1)
 	b.adviseOfDestination(d, true)
 	if owner == nil {
 		b.registry.topicNames.add(d.Name, t)
@@ -184,6 +187,7 @@ func (b *Broker) registerTopicLocked(d message.Destination, owner *Session) *top
 func (b *Broker) registerLocked(q *queue, recovered *storage.QueueState) {
 	r := &b.registry
 	q.open(b, recovered)
+	r.size.Add(1)
 	if sub := q.subscription; sub != nil {
 		b.registerSubscriptionLocked(q, sub)
 		return
@@ -256,6 +260,7 @@ func (b *Broker) unregisterLocked(q *queue, fate fate) (finish func()) {
 	q.mu.Unlock()
 
 	r := &b.registry
+	r.size.Add(-1)
 	sub := q.subscription
 	if sub == nil {
 		delete(r.queues, q.destination)
@@ -286,6 +291,7 @@ func (b *Broker) deleteTopicLocked(t *topic) {
 		return
 	}
 	delete(b.registry.topics, t.destination)
+	b.registry.size.Add(-1)
 	b.adviseOfDestination(t.destination, false)
 	b.registry.topicNames.remove(t.destination.Name, t)
 	t.close()

@@ -92,6 +92,8 @@ type Session struct {
 
 // sessions is all that are open.
 type sessions struct {
+	size atomic.Int64 // of byID
+
 	mu       sync.Mutex
 	byID     map[uint64]*Session
 	byClient map[string]roster[*Session]
@@ -118,6 +120,7 @@ func (ss *sessions) add(s *Session) (holder *Session) {
 	}
 	sharing.add(s)
 	ss.byID[s.id], ss.byClient[id] = s, sharing
+	ss.size.Store(int64(len(ss.byID)))
 	return nil
 }
 
@@ -126,6 +129,7 @@ func (ss *sessions) remove(s *Session) {
 	defer ss.mu.Unlock()
 	id := s.info.ClientID
 	delete(ss.byID, s.id)
+	ss.size.Store(int64(len(ss.byID)))
 	sharing := ss.byClient[id]
 	sharing.remove(s)
 	if ss.byClient[id] = sharing; len(sharing.members) == 0 {

@@ -228,7 +228,7 @@ func (c *Consumer) subscriptionLocked(topics []message.Destination) (q *queue, r
 			return old, replaced, nil
 		}
 		replaced = b.unregisterLocked(old, droppedUnsubscribed) // The new one takes its room, whatever the limit.
-	} else if err := b.checkRoomLocked(); err != nil {
+	} else if err := b.checkRoom(); err != nil {
 		return nil, replaced, err
 	}
 	q = sub.newQueue()

@@ -23,7 +23,7 @@ func (s *Session) CreateTemporary(kind message.Kind) (message.Destination, error
 	}
 	b.registry.mu.Lock()
 	defer b.registry.mu.Unlock()
-	if err := b.checkRoomLocked(); err != nil {
+	if err := b.checkRoom(); err != nil {
 		return message.Destination{}, err
 	}
 	if d.Kind.IsTopic() {
