@@ -137,19 +137,6 @@ func (c *Consumer) undo(s *Session, tag Tag, forget bool) {
 	c.buryLocked()
 }
 
-// Written says that an AutoAck consumer's deliveries up to a tag have reached the
-// socket, which consumes them.
-func (c *Consumer) Written(through Tag) {
-	s := c.session
-	ch := s.broker.newChange()
-	c.mu.Lock()
-	c.settleLocked(ch, Settlement{Tag: through, Through: true})
-	c.mu.Unlock()
-	if ch.commit().unsynced {
-		s.tickets.unsynced.Store(true)
-	}
-}
-
 // TagOf finds an unsettled delivery by its message's id.
 func (c *Consumer) TagOf(messageID string) (Tag, bool) {
 	// Comparing the number that ends the broker's own ids saves printing most of them.

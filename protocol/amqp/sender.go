@@ -177,7 +177,7 @@ func (s *session) writeTransferLocked(out *transport.Output) {
 	if s.begun = t.More; !t.More {
 		s.next++
 		if o.presettled {
-			s.conn.marks = append(s.conn.marks, mark{o, d.Tag, out.Len()})
+			s.conn.presettled.Add(o.consumer, d.Tag, out.Len())
 		}
 	}
 }

@@ -15,25 +15,18 @@ type writer struct {
 	stopped      bool // the connection is ending, so only replies are sent
 	allConfirmed bool // the core's session has closed
 
-	consumers map[*core.Consumer]*outgoing // of the links that have started
-	ready     []*core.Consumer             // scratch
-	flowed    []*outgoing                  // have a flow to apply
-	busy      fifo[*session]               // have something to send
-	failed    []linkFailure                // are for the reader to detach
-	marks     []mark                       // of the write in progress
-	encoder   amqpmsg.Encoder
+	consumers  map[*core.Consumer]*outgoing // of the links that have started
+	ready      []*core.Consumer             // scratch
+	flowed     []*outgoing                  // have a flow to apply
+	busy       fifo[*session]               // have something to send
+	failed     []linkFailure                // are for the reader to detach
+	presettled core.WriteBatch              // of the write in progress
+	encoder    amqpmsg.Encoder
 }
 
 type linkFailure struct {
 	link  *outgoing
 	cause *wire.Error
-}
-
-// mark is where a pre-settled delivery ends in the output.
-type mark struct {
-	link *outgoing
-	tag  core.Tag
-	end  int
 }
 
 // Fill gives the transport the replies that are due, then deliveries. Sessions take turns, as do the links of each.
@@ -68,13 +61,5 @@ func (c *conn) Fill(out *transport.Output) (more bool) {
 func (c *conn) Written(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, m := range c.marks {
-		if m.end > n {
-			break
-		}
-		if next := c.marks[i+1:]; len(next) == 0 || next[0].link != m.link || next[0].end > n {
-			m.link.consumer.Written(m.tag)
-		}
-	}
-	c.marks = emptied(c.marks)
+	c.presettled.Written(n)
 }

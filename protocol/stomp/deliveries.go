@@ -33,14 +33,7 @@ type deliveries struct {
 type batch struct {
 	ready []*core.Consumer
 	taken []core.Delivery
-	marks []mark
-}
-
-// mark says where an ack:auto message ends in the output.
-type mark struct {
-	sub *subscription
-	tag core.Tag
-	end int
+	auto  core.WriteBatch
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -77,10 +70,10 @@ func (d *deliveries) fill(out *transport.Output, session *core.Session, started 
 		}
 	}
 	d.turns = slices.Delete(d.turns, 0, served)
-	if len(b.marks) > 0 {
-		d.batch = b
-	} else {
+	if b.auto.IsEmpty() {
 		batches.Put(b)
+	} else {
+		d.batch = b
 	}
 	return len(d.turns) > 0
 }
@@ -110,7 +103,7 @@ func (d *deliveries) takeLocked(out *transport.Output, sub *subscription, b *bat
 	for i := range b.taken {
 		d.encodeLocked(out, sub, &b.taken[i])
 		if sub.mode == ackAuto {
-			b.marks = append(b.marks, mark{sub, b.taken[i].Tag, out.Len()})
+			b.auto.Add(sub.consumer, b.taken[i].Tag, out.Len())
 			d.history.incomplete = true
 		}
 	}
@@ -140,19 +133,11 @@ const endOfBrowseID = "0"
 func (d *deliveries) written(n int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	b := d.batch
-	if b == nil {
-		return
+	if b := d.batch; b != nil {
+		b.auto.Written(n)
+		d.batch = nil
+		batches.Put(b)
 	}
-	for i, m := range b.marks {
-		lastOfRun := i+1 == len(b.marks) || b.marks[i+1].sub != m.sub || b.marks[i+1].end > n
-		if m.end <= n && lastOfRun {
-			m.sub.consumer.Written(m.tag)
-		}
-	}
-	clear(b.marks)
-	b.marks, d.batch = b.marks[:0], nil
-	batches.Put(b)
 }
 
 // stop takes no more for a subscription.
