@@ -159,9 +159,9 @@ func (p *Producer) holdBack(o obstacle, m message.Message, tx *Tx) error {
 			return refuse(ErrNoSpace, "no space for the message: %s", o.describe(b))
 		}
 	}
-	if p.parked == 0 && len(m) > largeMessageBytes {
-		p.parked = int64(len(m))
-		b.memory.reading.Add(p.parked)
+	if size := int64(len(m)); size > max(p.parked, largeMessageBytes) {
+		b.memory.reading.Add(size - p.parked)
+		p.parked = size
 	}
 	p.heldBack = true
 	p.beginStall(o, deadline)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/storage"
 )
@@ -217,4 +218,20 @@ func TestAPendingLimitEvictsTheLeastUrgentWherePriorityCounts(t *testing.T) {
 		p.send("/topic/t", "urgent", transient, ofPriority(9))
 		c.expectToConsume("a urgent c")
 	}, everywhere(func(p *policy.Policy) { p.Prioritized = true }))
+}
+
+func TestAHeldProducerCountsItsLargestMessage(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		producer := p.producer("d")
+		_, err := p.fill(producer)
+		r.wantError(err, ErrFull)
+		largest := build("m", padded(8*largeMessageBytes))
+		for _, m := range []message.Message{build("m", padded(largeMessageBytes)), largest, build("m", padded(largeMessageBytes))} {
+			r.wantError(producer.Send(m, nil), ErrFull) // Several links may share the producer.
+		}
+		if got := r.memory.reading.Load(); got != int64(len(largest)) {
+			r.Errorf("%d bytes are counted, and a message of %d is held", got, len(largest))
+		}
+	}, vmLimit(nil))
 }

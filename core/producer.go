@@ -25,7 +25,7 @@ type Producer struct {
 	stall stall
 	// heldBack says that a message waits to be sent again.
 	heldBack bool
-	// parked is what a large message that is held back counts as still being read.
+	// parked is the size of the largest message held back, if large. It counts as still being read.
 	parked   int64
 	loggedAt time.Time
 
