@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/storage"
@@ -24,6 +25,7 @@ func (b *Broker) Scheduled(ctx context.Context, boundFor Address, look Look) (Lo
 		if lot, err = b.scheduler.lotAfter(ctx, l.at); len(lot) == 0 {
 			break
 		}
+		l.lotCame = time.Now()
 		for i := range lot {
 			found := peekDelayed(&lot[i])
 			if !l.offer(bookmark{lot[i].Due, lot[i].Seq}, found, isBoundFor(found.Note, boundFor)) {

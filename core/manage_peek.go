@@ -61,11 +61,15 @@ func parseBookmark(text string, highestRank int64) (bookmark, error) {
 	return bookmark{int64(rank), storage.Seq(seq)}, nil
 }
 
+// lotTime is how long a lot that has been read may be looked through, however late it came.
+const lotTime = 50 * time.Millisecond
+
 // looking is a Look under way.
 type looking struct {
 	Look
 	start, at bookmark
 	stopped   bool
+	lotCame   time.Time
 }
 
 // offer shows the message at a place if it is wanted, and reports whether to go on.
@@ -73,7 +77,7 @@ func (l *looking) offer(at bookmark, found *Peeked, wanted bool) bool {
 	if l.stopped = wanted && l.Selector.Matches(&found.Envelope) && !l.Visit(found); !l.stopped {
 		l.at = at
 	}
-	return !l.stopped
+	return !l.stopped && (time.Since(l.lotCame) < lotTime || l.hasTime())
 }
 
 func (l *looking) hasTime() bool {
@@ -101,6 +105,7 @@ func (b *Broker) Peek(ctx context.Context, address Address, look Look) (Looked, 
 	}
 	l, found := looking{Look: look, start: from, at: from}, new(Peeked)
 	err = q.scan(ctx, scan{after: from.seq, priority: uint8(from.rank)}, func(lot []cursors.Entry) (bool, error) {
+		l.lotCame = time.Now()
 		for i := range lot {
 			e := &lot[i]
 			*found = Peeked{Envelope: q.envelopeOf(e, decodeNote(e.Note)), InFlight: e.IsTaken()}

@@ -307,3 +307,27 @@ func TestScheduledMessagesAreListedByDueTimeAndCanBeCancelled(t *testing.T) {
 		r.wantHeld("b", "first last")
 	})
 }
+
+func TestALookOfSlowMessagesEndsSoonAfterItsTime(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", numbers(0, 50))
+		p.send("q", numbers(0, 50), with(message.ScheduledDelay, "3600000"))
+		for name, run := range map[string]func(context.Context, Address, Look) (Looked, error){"Peek": r.Peek, "Scheduled": r.Scheduled} {
+			seen := 0
+			look := Look{Visit: func(*Peeked) bool { time.Sleep(time.Second); seen++; return true }}
+			for looks := 0; looks == 0 || look.After != ""; looks++ {
+				look.Until = time.Now().Add(5 * time.Second)
+				looked, err := run(r.Context(), "queue://q", look)
+				r.must(err)
+				if late := time.Since(look.Until); late > time.Second {
+					r.Fatalf("%s ended %v late", name, late)
+				}
+				look.After = looked.Next
+			}
+			if seen != 50 {
+				r.Errorf("%s showed %d messages", name, seen)
+			}
+		}
+	})
+}
