@@ -16,7 +16,7 @@ type amqpReceiver struct {
 	firstUnsettled, unsettled uint32
 }
 
-func newAMQPReceiver(ctx context.Context, l *Load, consumer int) (receiver, error) {
+func newAMQPReceiver(ctx context.Context, l *Load, consumer int, linked func()) (receiver, error) {
 	containerID := rand.Text()
 	if l.Durable {
 		containerID = clientID(consumer)
@@ -29,6 +29,7 @@ func newAMQPReceiver(ctx context.Context, l *Load, consumer int) (receiver, erro
 		if _, err := c.attach(receivingLink(l, consumer, lane)); err != nil {
 			return nil, fmt.Errorf("receive from %s: %w", l.route(lane).From, err)
 		}
+		linked()
 	}
 	r := &amqpReceiver{amqpConn: c}
 	for _, link := range c.links {

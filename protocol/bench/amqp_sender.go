@@ -23,7 +23,7 @@ type amqpSender struct {
 	confirmed int
 }
 
-func newAMQPSender(ctx context.Context, l *Load) (sender, error) {
+func newAMQPSender(ctx context.Context, l *Load, linked func()) (sender, error) {
 	c, err := dialAMQP(ctx, l.In, rand.Text())
 	if err != nil {
 		return nil, err
@@ -44,6 +44,7 @@ func newAMQPSender(ctx context.Context, l *Load) (sender, error) {
 			return nil, fmt.Errorf("send to %s: %w", route.To, err)
 		}
 		s.targets = append(s.targets, link)
+		linked()
 	}
 	if l.Transaction > 0 {
 		local := amqpwire.Terminus{Capabilities: []string{"amqp:local-transactions"}}

@@ -38,18 +38,19 @@ type receiver interface {
 	leave() error
 }
 
-func newSender(ctx context.Context, l *Load) (sender, error) {
+// newSender and newReceiver call linked after each link or subscription, of which there may be many.
+func newSender(ctx context.Context, l *Load, linked func()) (sender, error) {
 	if l.In.Protocol == AMQP {
-		return newAMQPSender(ctx, l)
+		return newAMQPSender(ctx, l, linked)
 	}
 	return newStompSender(ctx, l)
 }
 
-func newReceiver(ctx context.Context, l *Load, consumer int) (receiver, error) {
+func newReceiver(ctx context.Context, l *Load, consumer int, linked func()) (receiver, error) {
 	if l.Out.Protocol == AMQP {
-		return newAMQPReceiver(ctx, l, consumer)
+		return newAMQPReceiver(ctx, l, consumer, linked)
 	}
-	return newStompReceiver(ctx, l, consumer)
+	return newStompReceiver(ctx, l, consumer, linked)
 }
 
 // wire is a socket with the frames that wait to be written. Only whole frames

@@ -115,7 +115,7 @@ func (p *producer) awaitConfirms(limit int) error {
 		}
 		if waited {
 			p.clock = p.now()
-			p.steps.Add(1)
+			p.step()
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ type run struct {
 	fail     context.CancelCauseFunc
 	template []byte
 	timeUp   atomic.Bool
-	// steps counts connections made and ended, which are progress too.
+	// steps counts connections and links made and ended, which are progress too.
 	steps atomic.Int64
 
 	mu       sync.Mutex
@@ -61,15 +61,17 @@ func (r *run) check(err error) {
 	}
 }
 
+func (r *run) step() { r.steps.Add(1) }
+
 func (r *run) connect() (senders []sender, receivers []receiver, err error) {
 	senders, receivers = make([]sender, r.Producers), make([]receiver, r.Consumers)
 	for i := 0; i < len(receivers) && err == nil; i++ {
-		receivers[i], err = newReceiver(r.ctx, r.Load, i)
-		r.steps.Add(1)
+		receivers[i], err = newReceiver(r.ctx, r.Load, i, r.step)
+		r.step()
 	}
 	for i := 0; i < len(senders) && err == nil; i++ {
-		senders[i], err = newSender(r.ctx, r.Load)
-		r.steps.Add(1)
+		senders[i], err = newSender(r.ctx, r.Load, r.step)
+		r.step()
 	}
 	return senders, receivers, err
 }
@@ -102,7 +104,7 @@ func (r *run) transfer(senders []sender, receivers []receiver) {
 
 	for _, to := range senders {
 		r.check(to.close())
-		r.steps.Add(1)
+		r.step()
 	}
 	for _, from := range receivers {
 		r.check(from.leave())
@@ -114,7 +116,7 @@ func (r *run) now() time.Duration { return time.Since(r.result.Began) }
 
 // consume enters each read's worth of messages in the ledger, once they are acknowledged.
 func (r *run) consume(id int, from receiver) error {
-	defer r.steps.Add(1)
+	defer r.step()
 	var stamps []stamp
 	var arrived time.Duration
 	deliver := func(body []byte) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/protocol/internal/stompwire"
 	"github.com/ferrymq/ferry/protocol/transport"
+	"github.com/ferrymq/ferry/storage"
 )
 
 var protocols = []Protocol{STOMP, AMQP}
@@ -205,4 +206,28 @@ func TestACrowdHearsOneMessage(t *testing.T) {
 	_, err = Run(t.Context(), load)
 	r.must(err)
 	r.must(crowd.Hear())
+}
+
+// slowStore takes a while to make a queue.
+type slowStore struct{ storage.Store }
+
+func (s slowStore) Apply(b *storage.Batch) {
+	time.Sleep(time.Duration(len(b.Queues)) * 25 * time.Millisecond)
+	s.Store.Apply(b)
+}
+
+func TestSettingUpManyLinksCountsAsProgress(t *testing.T) {
+	for name, c := range map[string]struct {
+		protocol  Protocol
+		consumers int
+	}{"STOMP subscriptions": {STOMP, 1}, "AMQP receivers": {AMQP, 1}, "AMQP senders": {AMQP, 0}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, func(o *core.Options, _ *transport.Options) { o.Store = slowStore{o.Store} })
+			load := r.load(c.protocol, c.protocol, false, 60)
+			load.Consumers, load.Patience = c.consumers, time.Second
+			_, err := Run(t.Context(), load)
+			r.must(err)
+		})
+	}
 }

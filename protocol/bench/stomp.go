@@ -170,7 +170,7 @@ type stompReceiver struct {
 	early []*stompwire.Frame
 }
 
-func newStompReceiver(ctx context.Context, l *Load, consumer int) (receiver, error) {
+func newStompReceiver(ctx context.Context, l *Load, consumer int, linked func()) (receiver, error) {
 	var login []string
 	if l.Durable {
 		login = []string{"client-id", clientID(consumer)}
@@ -184,6 +184,7 @@ func newStompReceiver(ctx context.Context, l *Load, consumer int) (receiver, err
 		if err := r.subscribe(l, subscriptionName(consumer, lane), lane); err != nil {
 			return nil, fmt.Errorf("subscribe to %s: %w", l.route(lane).From, err)
 		}
+		linked()
 	}
 	r.farewell = appendFrame(r.farewell, stompwire.Disconnect, "receipt", leavingReceipt)
 	return r, nil

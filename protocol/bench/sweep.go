@@ -28,17 +28,18 @@ func Sweep(ctx context.Context, load Load) (int64, error) {
 	defer fail(nil)
 	silence := time.AfterFunc(load.patience(), func() { fail(errors.New("the broker does not answer")) })
 	defer silence.Stop()
+	moved := func() { silence.Reset(load.patience()) }
 
 	var swept atomic.Int64
 	receivers := make([]receiver, load.Consumers)
 	for i := range receivers {
-		from, err := newReceiver(ctx, &load, i)
+		from, err := newReceiver(ctx, &load, i, moved)
 		if err != nil {
 			fail(err)
 			return swept.Load(), context.Cause(ctx)
 		}
 		receivers[i] = from
-		silence.Reset(load.patience())
+		moved()
 		running.Go(func() {
 			if err := discard(from, &swept); err != nil {
 				fail(err)
@@ -47,7 +48,7 @@ func Sweep(ctx context.Context, load Load) (int64, error) {
 	}
 	for seen := int64(-1); seen != swept.Load(); time.Sleep(quietTime) {
 		seen = swept.Load()
-		silence.Reset(load.patience())
+		moved()
 	}
 	for _, from := range receivers {
 		if err := from.leave(); err != nil {
