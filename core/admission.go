@@ -34,10 +34,12 @@ func (p *Producer) obstacleFor(m message.Message, delayed bool) obstacle {
 		}
 		switch {
 		case status.Err == nil && !status.Full && status.UsedBytes < highWater, !delayed && !r.stores():
-		case status.Full:
+		case isDiskFull(*status):
 			return obstacle{limit: LimitDisk}
 		case status.Err != nil:
 			return obstacle{limit: LimitStoreFailing}
+		case status.Behind:
+			return obstacle{limit: LimitStoreBehind}
 		default:
 			return obstacle{limit: LimitStore, bytes: highWater}
 		}

@@ -85,7 +85,7 @@ func (s *survey) each(visit func(total int, d *DestinationDetail)) {
 func (b *Broker) Stats() BrokerStats {
 	limits, status := b.Limits(), b.store.Status()
 	stats := BrokerStats{
-		Name: b.name, Started: b.started, DiskFull: status.Full, Sync: b.syncs.latency(),
+		Name: b.name, Started: b.started, DiskFull: isDiskFull(status), Sync: b.syncs.latency(),
 		Memory: Gauge{b.memory.used.Load(), limits.MemoryBytes}, Store: Gauge{status.UsedBytes, limits.StoreBytes},
 		Temp: Gauge{Limit: limits.TempBytes}, Destinations: Gauge{Limit: int64(limits.Destinations)},
 	}

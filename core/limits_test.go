@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -139,6 +140,33 @@ func TestTheStoresStateHoldsOnlyWhatItWouldHaveToStore(t *testing.T) {
 				r.disk.setStatus(storage.Status{})
 				p.wantResumed(true)
 				r.must(producer.Send(build("m"), nil))
+			})
+		})
+	}
+}
+
+func TestAHeldSendIsToldWhatHoldsTheStore(t *testing.T) {
+	broken := errors.New("write index: input/output error")
+	for name, c := range map[string]struct {
+		status      storage.Status
+		limit, says string
+	}{
+		"a full disk":                  {storage.Status{Full: true}, LimitDisk, "disk is full"},
+		"a full disk fails the index":  {storage.Status{Full: true, Degraded: broken}, LimitDisk, "disk is full"},
+		"slow checkpoints":             {storage.Status{Full: true, Behind: true, Degraded: storage.ErrBehind}, LimitStoreBehind, "far behind"},
+		"a failing index":              {storage.Status{Full: true, Behind: true, Degraded: broken}, LimitStoreBehind, "input/output error"},
+		"a failing journal, and index": {storage.Status{Full: true, Behind: true, Degraded: broken, Err: broken}, LimitStoreFailing, "not taking writes"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				producer := r.connect().producer("q")
+				r.disk.setStatus(c.status)
+				r.wantError(producer.Send(build("m"), nil), ErrFull)
+				r.wantEqual("the limit", r.inspect("q").Blocked[0].Limit, c.limit)
+				r.wantEqual("DiskFull", r.Stats().DiskFull, c.limit == LimitDisk)
+				if said := producer.obstacleFor(nil, false).describe(r.Broker); !strings.Contains(said, c.says) {
+					t.Errorf("the reason is %q", said)
+				}
 			})
 		})
 	}

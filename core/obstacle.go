@@ -34,7 +34,9 @@ func (o obstacle) stands(b *Broker) bool {
 		if o.queue != nil {
 			return b.scratch.IsFull() && o.queue.held.Load() >= max(o.bytes, 1) && !o.queue.deleted.Load()
 		}
-		return b.store.Status().Full
+		return isDiskFull(b.store.Status())
+	case LimitStoreBehind:
+		return b.store.Status().Behind
 	case LimitStoreFailing:
 		return b.store.Status().Err != nil
 	case LimitTemp:
@@ -57,16 +59,20 @@ func (o obstacle) describe(b *Broker) string {
 		if o.queue != nil {
 			return fmt.Sprintf("%s cannot spill, because the scratch folder's disk is full", o.queue.destination)
 		}
-		if err := b.store.Status().Degraded; errors.Is(err, storage.ErrBehind) {
-			return err.Error()
-		}
 		return "the store's disk is full"
+	case LimitStoreBehind:
+		if err := b.store.Status().Degraded; err != nil && !errors.Is(err, storage.ErrBehind) {
+			return fmt.Sprintf("%v: %v", storage.ErrBehind, err)
+		}
+		return storage.ErrBehind.Error()
 	case LimitTemp:
 		return "the spilled messages are at the temp limit of " + size(b.Limits().TempBytes)
 	default:
 		return "the store is not taking writes"
 	}
 }
+
+func isDiskFull(status storage.Status) bool { return status.Full && !status.Behind }
 
 // isFullFor reports whether a bounded queue lacks room. An empty one takes any message.
 func (q *queue) isFullFor(bytes int64) bool {

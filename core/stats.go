@@ -198,6 +198,7 @@ const (
 	LimitTemp              = "temp"
 	LimitDisk              = "disk"
 	LimitStoreFailing      = "storeFailing"
+	LimitStoreBehind       = "storeBehind"
 )
 
 // BlockedProducer is a producer whose sends are being held.

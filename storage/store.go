@@ -184,6 +184,9 @@ type Status struct {
 	// behind. The store still takes every batch, but the broker must hold new
 	// messages back.
 	Full bool
+	// Behind reports that only the checkpoints make the store Full: the disk has
+	// room. Degraded says whether they fail or are just slow.
+	Behind bool
 	// UsedBytes is the space that the store occupies, roughly.
 	UsedBytes int64
 	// LeaseEnds, unless zero, is when another broker may take over, on the

@@ -124,7 +124,11 @@ func (w *writer) flush(ctx context.Context, last bool) error {
 // waitForRoom lets a database that is slower than the import catch up.
 func (w *writer) waitForRoom(ctx context.Context) error {
 	for status := w.store.Status(); status.Full; status = w.store.Status() {
-		if !errors.Is(status.Degraded, storage.ErrBehind) {
+		switch {
+		case errors.Is(status.Degraded, storage.ErrBehind):
+		case status.Behind:
+			return fmt.Errorf("the store's checkpoints fail: %w", status.Degraded)
+		default:
 			return errors.New("the store's disk is full")
 		}
 		select {

@@ -27,6 +27,7 @@ var limitWords = map[string]string{
 	core.LimitTemp:              "the limit on temporary files",
 	core.LimitDisk:              "the disk, which is full",
 	core.LimitStoreFailing:      "the store, which cannot write",
+	core.LimitStoreBehind:       "the store's checkpoints, which are far behind",
 }
 
 func (s *scene) checkBlocked(d *core.DestinationDetail) []Finding {
@@ -55,6 +56,8 @@ func (s *scene) checkBlocked(d *core.DestinationDetail) []Finding {
 			f.Fix = "Free some space on the disk, or consume or purge what the store holds."
 		case core.LimitStoreFailing:
 			f.Fix = "Mend the disk or the database. The sends then go on by themselves."
+		case core.LimitStoreBehind:
+			f.Fix = "The sends go on by themselves once the checkpoints catch up. If they fail, mend the disk or the database."
 		case core.LimitDestinationMemory, core.LimitMemory:
 			f.Fix += " A store or file cursor would spill to disk where a vm cursor blocks."
 		}
@@ -66,7 +69,7 @@ func (s *scene) checkBlocked(d *core.DestinationDetail) []Finding {
 // useOf says how full a limit is, and what holds the space. full is whose limit it is, if a destination's.
 func (s *scene) useOf(limit string, full core.Address) []string {
 	switch limit {
-	case core.LimitStoreFailing:
+	case core.LimitStoreFailing, core.LimitStoreBehind:
 		return nil
 	case core.LimitDestinationMemory:
 		i := slices.IndexFunc(s.all, func(d core.DestinationStats) bool { return d.Address == full })

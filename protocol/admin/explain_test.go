@@ -124,6 +124,9 @@ func TestExplainDestination(t *testing.T) {
 		{name: "a producer blocked by what another holds", places: []detail{with(place(orders, 0, idle), func(d *detail) {
 			d.Blocked = []core.BlockedProducer{{ClientID: "feeder", Limit: core.LimitStore, Since: ago(time.Minute)}}
 		}), offline}, causes: "producer-blocked", says: []string{"the store limit", "feeder", "subscription://app/audit holds", "subscriber offline"}},
+		{name: "a producer blocked by checkpoints", places: []detail{with(place(orders, 0, idle), func(d *detail) {
+			d.Blocked = []core.BlockedProducer{{ClientID: "feeder", Limit: core.LimitStoreBehind, Since: ago(time.Minute)}}
+		})}, causes: "producer-blocked", says: []string{"checkpoints, which are far behind", "catch up"}},
 		{name: "an offline durable subscriber", places: []detail{offline}, causes: "offline-subscriber", says: []string{"ferry delete subscription://app/audit"}},
 		{name: "what a restart would lose", places: []detail{with(place(orders, 5, busy), func(d *detail) { d.NonPersistent = 12 })}, causes: "restart-loss", says: []string{"is healthy", "would lose 12 messages"}},
 		{name: "a name that a shell would run", places: []detail{place("queue://a;b'$(c)", 1)}, causes: "no-consumer", says: []string{`ferry purge 'queue://a;b'\\''$(c)'`}},

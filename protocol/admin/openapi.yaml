@@ -431,7 +431,7 @@ components:
         connection: {type: integer}
         clientId: {type: string}
         remote: {type: string}
-        limit: {type: string, enum: [destinationMemory, memory, store, temp, disk, storeFailing]}
+        limit: {type: string, enum: [destinationMemory, memory, store, temp, disk, storeFailing, storeBehind]}
         full: {type: string, description: The queue or subscription that is at its memory limit.}
         since: {type: string, format: date-time}
     Connection:

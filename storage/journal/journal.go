@@ -201,6 +201,7 @@ func (s *engine) Status() storage.Status {
 	}
 	// Sends overflow while an index is away, but wait for one that is only slow.
 	if s.overfull.Load() && (status.Degraded == nil || !s.kind.HoldsBodies) {
+		status.Behind = !status.Full
 		status.Full, status.Degraded = true, cmp.Or(status.Degraded, storage.ErrBehind)
 	}
 	return status

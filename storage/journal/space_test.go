@@ -1,6 +1,7 @@
 package journal_test
 
 import (
+	"errors"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,7 +36,7 @@ func TestFullDisk(t *testing.T) {
 			for !r.store.Status().Full {
 				backlog = append(backlog, r.send(q, 4, 1000))
 			}
-			if !r.log.has("nearly full") || fs.Used() < capacity*3/4 {
+			if !r.log.has("nearly full") || r.store.Status().Behind || fs.Used() < capacity*3/4 {
 				t.Fatalf("full at %d bytes, with the log %s", fs.Used(), r.log)
 			}
 
@@ -78,6 +79,30 @@ func TestFullUntilWritesSucceedAgain(t *testing.T) {
 		}
 		r.check()
 	})
+}
+
+func TestAFailingIndexIsNotTakenForAFullDisk(t *testing.T) {
+	fs := vfs.NewMem()
+	r := newRig(t, amq.Kind(), journal.Options{FS: fs, CheckpointEntries: 64})
+	q := r.queue("orders")
+	fs.SetHook(func(op vfs.Op) error {
+		if op.Kind == "rename" {
+			return syscall.EIO
+		}
+		return nil
+	})
+	for !r.store.Status().Full {
+		r.send(q, 1000, 1)
+	}
+	eventually(t, "the index's error is given", func() bool { return errors.Is(r.store.Status().Degraded, syscall.EIO) })
+	if status := r.store.Status(); !status.Behind {
+		t.Errorf("the status is %+v", status)
+	}
+	fs.SetHook(nil)
+	r.checkpoint()
+	if status := r.store.Status(); status.Full || status.Behind {
+		t.Errorf("after a checkpoint, the status is %+v", status)
+	}
 }
 
 func TestIndexIsReadWhileItCannotBeWritten(t *testing.T) {

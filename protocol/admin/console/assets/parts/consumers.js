@@ -20,6 +20,7 @@ const limits = {
   temp: 'The limit on temporary files',
   disk: 'A full disk',
   storeFailing: 'A failing store',
+  storeBehind: "The store's checkpoints",
 };
 
 /** @param {{clientId: string, remote: string}} client */
