@@ -1,6 +1,7 @@
 package journal_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
@@ -158,4 +160,62 @@ func TestACheckpointIsDurableBeforeItsSegmentsGo(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The checkpoints are large, and the index is opened twice, so that each table also moves on to new files.
+func TestEveryCommitOfAnIndexSurvivesAPowerCut(t *testing.T) {
+	for _, kind := range memKinds() {
+		t.Run(kind.Name, func(t *testing.T) {
+			fs, random := vfs.NewMem(), rand.New(rand.NewPCG(0, 0))
+			for life, commits := range []int{8, 2} {
+				index := kind.NewIndex(fs, memDir, false)
+				_, err := index.Load(t.Context())
+				must(t, err)
+				for n := range commits {
+					want := bytes.Repeat([]byte{byte(life), byte(n)}, 100<<10)
+					must(t, index.Commit(t.Context(), &journal.Changes{Checkpoint: want}))
+					for _, survival := range []float64{0, 0.3, 0.5, 0.5, 0.7} {
+						left := kind.NewIndex(fs.Crash(random, survival), memDir, false)
+						got, err := left.Load(t.Context())
+						if err = errors.Join(err, left.Close()); err != nil || !bytes.Equal(got, want) {
+							t.Errorf("a cut after checkpoint %.2x leaves %.2x, %v", want, got, err)
+						}
+					}
+				}
+				must(t, index.Close())
+			}
+		})
+	}
+}
+
+// stalledIndex waits in each commit for a turn, or for turns to be closed.
+type stalledIndex struct {
+	journal.Index
+	turns <-chan struct{}
+}
+
+func (x stalledIndex) Commit(ctx context.Context, changes *journal.Changes) error {
+	<-x.turns
+	return x.Index.Commit(ctx, changes)
+}
+
+// The index counts nothing as live in the segments that were filled while it wrote a checkpoint.
+func TestNoSegmentGoesBeforeACheckpointHasPassedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns := make(chan struct{})
+		kind := wrapped(amq.Kind(), func(x journal.Index) journal.Index { return stalledIndex{x, turns} })
+		r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), SegmentBytes: 4 << 10, CheckpointBytes: 1 << 20, CheckpointInterval: time.Second})
+		defer close(turns)
+		q := r.queue("orders")
+		time.Sleep(2 * time.Second)
+		for range 8 {
+			r.send(q, 1, 1000)
+		}
+		filled := r.segments()
+		turns <- struct{}{}
+		synctest.Wait()
+		if left := r.segments(); len(filled) < 3 || !slices.Equal(left, filled) {
+			t.Errorf("of %v, %v are left", filled, left)
+		}
+	})
 }

@@ -31,6 +31,16 @@ func TestRedoBringsBackTheLastCheckpoint(t *testing.T) {
 	must(t, table.Close())
 }
 
+// bbolt cannot run on a vfs.Mem, so only its settings show that a write is durable.
+func TestTheTreeIsOpenedToSyncEveryWrite(t *testing.T) {
+	table := newTable(t.TempDir(), false)
+	must(t, table.Open())
+	if db := table.db; db.NoSync || db.NoGrowSync {
+		t.Errorf("NoSync is %t and NoGrowSync %t", db.NoSync, db.NoGrowSync)
+	}
+	must(t, table.Close())
+}
+
 // The bytes that give a page its structure are too few for random flips to find.
 func TestBrokenStructureNeverPanicsOrHangs(t *testing.T) {
 	dir := t.TempDir()

@@ -3,7 +3,10 @@ package paged
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
+	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"reflect"
@@ -11,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/internal/codec"
 	"github.com/ferrymq/ferry/storage/journal"
 )
 
@@ -66,6 +70,25 @@ func readEverything(ctx context.Context, x *Index) (err error) {
 	return err
 }
 
+// harmed yields copies of a table, each with one row that is wrong, missing or stale.
+func harmed(sound, stale mapTable) iter.Seq2[string, mapTable] {
+	return func(yield func(string, mapTable) bool) {
+		for key, value := range sound {
+			wrong := bytes.Clone(value)
+			wrong[len(wrong)-crcBytes-1] ^= 1
+			for harm, value := range map[string][]byte{"wrong": wrong, "missing": nil, "stale": stale[key]} {
+				table := maps.Clone(sound)
+				if table[key] = value; value == nil {
+					delete(table, key)
+				}
+				if !yield(fmt.Sprintf("the row %q %s", key, harm), table) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func TestEveryRowThatIsWrongMissingOrStaleIsDamage(t *testing.T) {
 	sound := mapTable{}
 	x := New(sound)
@@ -86,15 +109,44 @@ func TestEveryRowThatIsWrongMissingOrStaleIsDamage(t *testing.T) {
 		if err := examine(sound); err != nil {
 			t.Fatalf("%s of a sound table: %v", name, err)
 		}
-		for key, value := range sound {
-			wrong := bytes.Clone(value)
-			wrong[len(wrong)-crcBytes-1] ^= 1
-			for harm, value := range map[string][]byte{"wrong": wrong, "missing": nil, "stale": stale[key]} {
-				table := maps.Clone(sound)
-				if err := errors.Join(table.Write([]Row{{[]byte(key), value}}), examine(table)); !errors.Is(err, journal.ErrIndexDamaged) {
-					t.Errorf("%s with the row %q %s: %v", name, key, harm, err)
-				}
+		for what, table := range harmed(sound, stale) {
+			if err := examine(table); !errors.Is(err, journal.ErrIndexDamaged) {
+				t.Errorf("%s with %s: %v", name, what, err)
 			}
+		}
+	}
+}
+
+// flatTable has what withNote puts, in the flat layout.
+func flatTable(t *testing.T, note string) mapTable {
+	table, changes := mapTable{}, withNote(note)
+	if err := New(table).Commit(t.Context(), changes); err != nil {
+		t.Fatal(err)
+	}
+	maps.DeleteFunc(table, func(key string, _ []byte) bool { return key[0] != pageTag })
+	for _, q := range changes.Queues {
+		key := binary.BigEndian.AppendUint64([]byte{pageTag}, uint64(q.ID))
+		row, _ := seal(key, codec.AppendInts(codec.AppendQueue(nil, &q.Queue), 0, int64(len(note))))
+		table[string(key)] = row.Value
+	}
+	var digest int64
+	for key, value := range table {
+		_, crc, _ := unseal([]byte(key), value)
+		digest += int64(crc)
+	}
+	head, _ := seal([]byte(flatHeadKey), codec.AppendBytes(codec.AppendInts(nil, digest), note))
+	table[flatHeadKey] = head.Value
+	return table
+}
+
+func TestAFlatTableIsCheckedWholeAsItIsLoaded(t *testing.T) {
+	stale, sound := flatTable(t, "older"), flatTable(t, "new")
+	if checkpoint, err := New(sound).Load(t.Context()); err != nil || string(checkpoint) != "new" {
+		t.Fatalf("a sound table gives %q, %v", checkpoint, err)
+	}
+	for what, table := range harmed(sound, stale) {
+		if _, err := New(table).Load(t.Context()); !errors.Is(err, journal.ErrIndexDamaged) {
+			t.Errorf("with %s: %v", what, err)
 		}
 	}
 }

@@ -131,6 +131,26 @@ func TestAFailedCheckpointIsSettledByTheNext(t *testing.T) {
 	}
 }
 
+func TestACheckpointThatStopsHalfWayLeavesNothing(t *testing.T) {
+	t.Parallel()
+	db, unreadable := openEmbedded(t, nil), errors.New("unreadable")
+	groups := func(yield func([]*storage.Batch, error) bool) {
+		first := &storage.Batch{
+			Queues: []storage.Queue{{ID: 1, Name: "q"}},
+			Adds:   []storage.Add{{Seq: 2, Data: []byte("a"), Refs: []storage.Ref{{Queue: 1}}}},
+		}
+		if yield([]*storage.Batch{first}, nil) {
+			yield(nil, unreadable)
+		}
+	}
+	if err := db.Checkpoint(t.Context(), groups, []byte("here")); !errors.Is(err, unreadable) {
+		t.Errorf("Checkpoint: %v", err)
+	}
+	if n := count(t, db, "SELECT COUNT(*) FROM {activemq_msgs}"); n != 0 {
+		t.Errorf("%d messages were stored", n)
+	}
+}
+
 func TestPartsOfALargeMessageGoWithItsLastRow(t *testing.T) {
 	t.Parallel()
 	db := openEmbedded(t, nil)
