@@ -210,6 +210,13 @@ func (s *Session) Ready(into []*Consumer) []*Consumer {
 	return into
 }
 
+// HasConsumers reports whether any consumer of the session is open.
+func (s *Session) HasConsumers() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.consumers) > 0
+}
+
 func (s *Session) allConsumers() []*Consumer {
 	s.mu.Lock()
 	defer s.mu.Unlock()

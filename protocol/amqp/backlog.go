@@ -153,7 +153,7 @@ func (c *conn) holdPartial(bytes int) error {
 	if more := c.partialBytes + bytes - unreservedBytes - c.reservedBytes; more > 0 {
 		for !c.core.Reserve(more) {
 			c.flush()
-			if err := c.socket.Pause(); err != nil {
+			if err := c.socket.PauseUnlessGone(c.core.HasConsumers()); err != nil {
 				return err
 			}
 		}

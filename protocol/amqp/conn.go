@@ -76,7 +76,7 @@ func (c *conn) serve() error {
 		}
 		frameBytes = unfinished
 		for c.flush(); c.mustPause(); c.flush() {
-			if err := c.socket.Pause(); err != nil {
+			if err := c.socket.PauseUnlessGone(c.core != nil && c.core.HasConsumers()); err != nil {
 				return err
 			}
 		}

@@ -80,7 +80,7 @@ func (c *conn) run() error {
 		if c.mayRead() {
 			data, err = c.link.Read(c.parser.FrameBytes())
 		} else {
-			err = c.link.Pause()
+			err = c.link.PauseUnlessGone(c.session.HasConsumers())
 		}
 		if err != nil {
 			return c.finishParked(err)

@@ -83,3 +83,15 @@ func (d *direct) writeOnce(fd uintptr) (done bool) {
 	}
 	return true
 }
+
+// isDisconnected reports whether a TCP socket has been reset or has timed out.
+// Unlike a read or a write, it leaves the socket's error for them to find.
+func isDisconnected(socket *net.TCPConn) (gone bool) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_, err := syscall.Getpeername(int(fd))
+			gone = err != nil
+		})
+	}
+	return gone
+}

@@ -15,6 +15,7 @@ type reader struct {
 	// blamed while the broker is busy or has paused.
 	silence, maxSilence time.Duration
 	deadlineSet         bool
+	goneAt              time.Duration // the age at which a pause found the client gone, or 0
 }
 
 // Read waits for input, and returns all that has not been consumed. The bytes
@@ -97,16 +98,3 @@ func (c *Conn) Consume(n int) { c.input.from += n }
 
 // Trim drops the last n bytes of what Read returned.
 func (c *Conn) Trim(n int) { c.input.to -= n }
-
-// Pause waits for a Resume without reading, which pushes back on the client and
-// suspends its deadline for heart-beats. It returns the reason for an eviction,
-// or nil. The bytes from the last Read stay valid.
-func (c *Conn) Pause() error {
-	for {
-		resumed := c.resumed.Swap(false)
-		if err := c.eviction(); err != nil || resumed {
-			return err
-		}
-		<-c.nudge
-	}
-}
