@@ -190,6 +190,21 @@ func TestReaderTakesWhatServersSend(t *testing.T) {
 	}
 }
 
+func TestReaderBufferFollowsTheTraffic(t *testing.T) {
+	const frame = "RECEIPT\n\n\x00"
+	for count, least := range map[int]int{1: firstReaderBytes, 100_000: readerBytes} {
+		r := NewReader(strings.NewReader(strings.Repeat(frame, count)))
+		for range count {
+			if _, err := r.Read(); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if size := cap(r.buffer); size < least || size > 3*least {
+			t.Errorf("%d frames took a buffer of %d bytes", count, size)
+		}
+	}
+}
+
 func FuzzParser(f *testing.F) {
 	for _, c := range wireCases {
 		f.Add([]byte(c.wire), uint8(c.version), uint8(3))

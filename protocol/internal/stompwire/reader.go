@@ -7,6 +7,8 @@ import (
 )
 
 const (
+	// A buffer starts small, and doubles up to readerBytes while reads fill it.
+	firstReaderBytes     = 1 << 10
 	readerBytes          = 64 << 10
 	defaultMaxFrameBytes = 128 << 20
 )
@@ -51,15 +53,15 @@ func (r *Reader) ReadBuffered() (*Frame, error) {
 }
 
 func (r *Reader) fill() error {
-	held := r.buffer[r.from:]
+	held, filled := r.buffer[r.from:], len(r.buffer) == cap(r.buffer)
 	if r.from > 0 {
 		if cap(r.buffer) > 16*readerBytes && len(held) < readerBytes {
 			r.buffer = nil // a large frame has passed
 		}
 		r.buffer, r.from = append(r.buffer[:0], held...), 0
 	}
-	if len(r.buffer) == cap(r.buffer) {
-		r.buffer = slices.Grow(r.buffer, max(readerBytes, len(r.buffer)))
+	if size := cap(r.buffer); len(r.buffer) == size || filled && size < readerBytes {
+		r.buffer = slices.Grow(r.buffer, max(2*size, firstReaderBytes)-len(r.buffer))
 	}
 	n, err := r.source.Read(r.buffer[len(r.buffer):cap(r.buffer)])
 	r.buffer = r.buffer[:len(r.buffer)+n]
