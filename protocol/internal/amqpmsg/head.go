@@ -17,7 +17,7 @@ const (
 	largeHeadValues = 500_000
 )
 
-// parse is s.Parse, and refuses a head that would cost too much before it has.
+// parse is s.Parse, and refuses a message that would cost too much before it has.
 func (d *Decoder) parse(s *amqpwire.Sections, encoded []byte) error {
 	// A byte of a message stands for two values at most: its own, and one that takes none.
 	if d.MessageBytes == 0 || 2*len(encoded)+amqpwire.MaxEmptyElements <= smallHeadValues {
@@ -35,7 +35,7 @@ func (d *Decoder) parse(s *amqpwire.Sections, encoded []byte) error {
 		return fmt.Errorf("the sections other than the body hold more values than the limit of %d, or %d if they take over %d bytes",
 			smallHeadValues, largeHeadValues, smallHeadBytes)
 	}
-	if err := s.Parse(encoded); err != nil {
+	if err := s.Admit(encoded); err != nil {
 		return err
 	}
 	if large && !fitsWithCopy(s, len(encoded)-s.KeptFrom, d.MessageBytes) {

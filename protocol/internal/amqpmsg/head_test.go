@@ -48,6 +48,51 @@ func TestHeadsAreBoundedBeforeTheyAreCopied(t *testing.T) {
 	}
 }
 
+func TestCompoundsAreBoundedOnArrivalOnly(t *testing.T) {
+	for name, message := range map[string]func(count int) []byte{
+		"lists":     func(count int) []byte { return section(wire.CodeValue, repeated(0xf0, "\xc0", "\x01\x00", count-1)) },
+		"described": func(count int) []byte { return section(wire.CodeValue, repeated(0xd0, "", "\x00\x40\x40", count-1)) },
+		"sections":  func(count int) []byte { return []byte(strings.Repeat("\x00\x53\x76\x45", count)) },
+	} {
+		d, past := Decoder{MessageBytes: 100 << 20}, message(wire.MaxCompounds+1)
+		if _, _, err := d.Prepare(message(wire.MaxCompounds)); err != nil {
+			t.Errorf("%s, at the limit: %v", name, err)
+		}
+		if _, _, err := d.Prepare(past); err == nil || !strings.Contains(err.Error(), "more than 5000000") {
+			t.Errorf("%s, past the limit: %v", name, err)
+		}
+		if _, err := wire.Flatten(past); err != nil {
+			t.Errorf("%s, already stored: %v", name, err)
+		}
+	}
+}
+
+func BenchmarkDecodeTinyValues(b *testing.B) {
+	const size = 8 << 20
+	list := func(format byte, constructor, element string) []byte {
+		return section(wire.CodeValue, repeated(format, constructor, element, size/len(element)))
+	}
+	for name, encoded := range map[string][]byte{
+		"nulls":            list(0xd0, "", "\x40"),
+		"empty strings":    list(0xd0, "", "\xa1\x00"),
+		"empty lists":      list(0xd0, "", "\xc0\x01\x00"),
+		"described nulls":  list(0xd0, "", "\x00\x40\x40"),
+		"array of bytes":   list(0xf0, "\x50", "\x01"),
+		"array of strings": list(0xf0, "\xa1", "\x00"),
+		"array of lists":   list(0xf0, "\xc0", "\x01\x00"),
+		"sections":         []byte(strings.Repeat("\x00\x53\x76\x45", size/4)),
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(size)
+			for d := (Decoder{MessageBytes: 100 << 20}); b.Loop(); {
+				if _, _, err := d.Prepare(encoded); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
 func BenchmarkRefuseALargeHead(b *testing.B) {
 	const limit = 100 << 20
 	filler := section(wire.CodeData, wire.Text(wire.TypeBinary, strings.Repeat("x", 80<<20)))

@@ -14,14 +14,18 @@ const (
 	// uint0 and the like) in one message or performative, beyond one for each of
 	// its bytes. Without it, ten bytes could stand for four billion values.
 	MaxEmptyElements = 4096
+	// MaxCompounds bounds the sections, lists, maps, arrays and described values
+	// of an arriving message, each of which takes ten times as long to check as any other value.
+	MaxCompounds = 5_000_000
 )
 
 var (
-	errTooDeep      = fmt.Errorf("values nest more than %d deep", MaxDepth)
-	errTooManyEmpty = fmt.Errorf("arrays hold more than %d elements that take no bytes", MaxEmptyElements)
-	errTooMany      = errors.New("there are too many values")
-	errBadCount     = errors.New("the count of a list, map or array does not match its size")
-	errOddMap       = errors.New("a map has a key with no value")
+	errTooDeep          = fmt.Errorf("values nest more than %d deep", MaxDepth)
+	errTooManyEmpty     = fmt.Errorf("arrays hold more than %d elements that take no bytes", MaxEmptyElements)
+	errTooManyCompounds = fmt.Errorf("the message holds more than %d sections, lists, maps, arrays and described values", MaxCompounds)
+	errTooMany          = errors.New("there are too many values")
+	errBadCount         = errors.New("the count of a list, map or array does not match its size")
+	errOddMap           = errors.New("a map has a key with no value")
 )
 
 // elements reads the contents of a list, map or array in order.
@@ -63,6 +67,41 @@ func (e *elements) next(v *Value) (err error) {
 	*v = e.shared
 	e.rest, err = v.cutData(e.rest)
 	return err
+}
+
+// skipSimple passes over the next elements, up to one that is described, has
+// contents or is malformed. It takes a fraction of the time that next would.
+func (e *elements) skipSimple() {
+	format, rest, left := e.shared.format, e.rest, e.left
+	if format != 0 && !isSized(format) {
+		if size := left * uint64(width(format)); size <= uint64(len(rest)) {
+			e.rest, e.left = rest[size:], 0
+		}
+		return
+	}
+	for ; left > 0 && rest != ""; left-- {
+		data := rest
+		if e.shared.format == 0 {
+			format, data = rest[0], rest[1:]
+		}
+		if format >= fmtNull && format <= fmtList0 {
+			rest = data
+			continue
+		}
+		if (format == fmtString8 || format == fmtSymbol8 || format == fmtBinary8) && data != "" && int(data[0]) < len(data) {
+			rest = data[1+int(data[0]):]
+			continue
+		}
+		size := uint64(width(format))
+		if isSized(format) && size <= uint64(len(data)) {
+			size += bigEndian(data[:size])
+		}
+		if format >= fmtList8 || formatTypes[format] == TypeNull || size > uint64(len(data)) {
+			break
+		}
+		rest = data[size:]
+	}
+	e.rest, e.left = rest, left
 }
 
 // Elements yields the contents of a list or array, or a map's keys and values
@@ -112,7 +151,7 @@ func (v Value) Check() error {
 // HoldMore reports whether the values hold more than most others, at any depth.
 // Its time follows most, whatever their size. It counts up to the first fault.
 func HoldMore(most int, values ...Value) bool {
-	c := checker{emptyLeft: math.MaxUint64, valuesLeft: uint64(most)}
+	c := checker{emptyLeft: math.MaxUint64, valuesLeft: uint64(most), compoundsLeft: math.MaxUint64}
 	for i := range values {
 		if err := c.check(&values[i], 1); err != nil {
 			return errors.Is(err, errTooMany)
@@ -121,11 +160,17 @@ func HoldMore(most int, values ...Value) bool {
 	return false
 }
 
-type checker struct{ emptyLeft, valuesLeft uint64 }
+type checker struct{ emptyLeft, valuesLeft, compoundsLeft uint64 }
 
-func newChecker(size int) checker { return checker{MaxEmptyElements + uint64(size), math.MaxUint64} }
+func newChecker(size int) checker {
+	return checker{MaxEmptyElements + uint64(size), math.MaxUint64, math.MaxUint64}
+}
 
 func (c *checker) check(v *Value, depth int) error {
+	if c.compoundsLeft == 0 {
+		return errTooManyCompounds
+	}
+	c.compoundsLeft--
 	if v.format < fmtList8 {
 		return nil
 	}
@@ -147,7 +192,7 @@ func (c *checker) check(v *Value, depth int) error {
 		c.emptyLeft, e.left = c.emptyLeft-e.left, 0
 	}
 	var element Value
-	for e.left > 0 {
+	for e.skipSimple(); e.left > 0; e.skipSimple() {
 		if err := e.next(&element); err != nil {
 			return err
 		}

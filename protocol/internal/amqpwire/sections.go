@@ -89,7 +89,14 @@ func (s *Sections) Parse(message []byte) error {
 	return s.parse(message, &limits)
 }
 
-// Outline is Parse with no look inside the values, none of which has then passed Check.
+// Admit is Parse for a message that is arriving, and also holds it to MaxCompounds.
+func (s *Sections) Admit(message []byte) error {
+	limits := newChecker(len(message))
+	limits.compoundsLeft = MaxCompounds
+	return s.parse(message, &limits)
+}
+
+// Outline is Admit with no look inside the values, none of which has then passed Check.
 func (s *Sections) Outline(message []byte) error { return s.parse(message, nil) }
 
 func (s *Sections) parse(message []byte, limits *checker) error {
@@ -109,6 +116,8 @@ func (s *Sections) parse(message []byte, limits *checker) error {
 			if err = limits.check(&section, 1); err != nil {
 				return fmt.Errorf("%s section: %w", code, err)
 			}
+		} else if s.BodySections >= MaxCompounds {
+			return errTooManyCompounds
 		}
 		if err = s.add(code, &section, len(message)-len(rest), len(message)-len(after)); err != nil {
 			return err
