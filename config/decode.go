@@ -9,6 +9,10 @@ import (
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
+// maxEntries bounds the sections in all lists together. One takes several KiB,
+// since it has room for each of its keys, however few are given.
+const maxEntries = 30_000
+
 // decoder gives a document's text its types. It notes each fault and carries on.
 type decoder struct {
 	notes     *document.Notes
@@ -16,8 +20,8 @@ type decoder struct {
 	// origins says where each key that was given was written, by its path.
 	origins map[string]Origin
 	// failed holds the paths whose fault has been reported.
-	failed      map[string]bool
-	unknownKeys int
+	failed               map[string]bool
+	unknownKeys, entries int
 }
 
 func (d *decoder) origin(n *document.Node, path string) Origin {
@@ -122,6 +126,13 @@ func (d *decoder) list(n *document.Node, path string, f field, value reflect.Val
 		return
 	case document.Scalar:
 		items = []*document.Node{n}
+	}
+	if value.Type().Elem().Kind() == reflect.Struct {
+		if d.entries+len(items) > maxEntries {
+			d.fail(n, path, "policies, users, routes and the like are more than the limit of %d entries together", maxEntries)
+			return
+		}
+		d.entries += len(items)
 	}
 	value.Set(reflect.MakeSlice(value.Type(), 0, len(items)))
 	for i, source := range items {

@@ -14,24 +14,56 @@ func TestAliasesCannotGrowWithoutBound(t *testing.T) {
 	for i := 1; i < 20; i++ {
 		bomb += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*l%d, ", i-1), 8))
 	}
-	long, repeated := strings.Repeat("x,", 1<<19), "\nb: ["+strings.Repeat("*a, ", 20)+"]"
-	for _, text := range []string{bomb, "a: &a [*a]", "a: &a " + long + repeated, "a: &a {? '" + long + "': 1}" + repeated} {
+	long, repeated := strings.Repeat("x,", 1<<14), "\nb: ["+strings.Repeat("*a, ", 20)+"]"
+	for _, text := range []string{bomb, "a: &a [*a]", "a: &a " + long + repeated, "a: &a " + strings.Repeat("x", 1<<20) + repeated,
+		"a: &a {? '" + long + "': 1}" + repeated} {
 		wantNotes(t, loadYAML(t, text), Error, "once its aliases are expanded")
 	}
 	wantNotes(t, loadYAML(t, strings.Repeat("# padding\n", 1<<20)), Error, "larger than the limit of 8 MiB")
 }
 
 func TestTooManyValuesAreRefusedBeforeTheyAreParsed(t *testing.T) {
-	for _, item := range []string{"a,", "[],", "-\n", "a:\n", "? a\n"} {
+	for _, item := range []string{"a,", "[],", "-\n", "a:\n", "? a\n", "#\n\n", "%TAG ! a\n"} {
 		text := strings.Repeat(item, 3*document.MaxNodes)
 		if strings.HasSuffix(item, ",") {
 			text = "destinations: [" + text + "]"
 		}
 		var notes document.Notes
 		allocations := testing.AllocsPerRun(1, func() { notes = nil; readYAML("ferry.yaml", text, &notes) })
-		if len(notes) != 1 || !strings.Contains(notes[0].Text, "more than 500000 values") || allocations > 100 {
+		if len(notes) != 1 || !strings.Contains(notes[0].Text, "more than 150000 values") || allocations > 100 {
 			t.Errorf("%q: %.0f allocations, and the notes %.200v", item, allocations, notes)
 		}
+	}
+}
+
+func TestAFileAndItsImportsShareTheLimits(t *testing.T) {
+	for want, half := range map[string]string{
+		"limit of 150000 values": strings.Repeat("<a>text</a>", document.MaxNodes/4),
+		"limit of 8 MiB":         strings.Repeat(" ", document.MaxFileBytes/2),
+	} {
+		dir := writeFiles(t, map[string]string{
+			"alone.xml": "<beans><broker/><bean>" + half + "</bean></beans>",
+			"both.xml":  `<beans><broker/><import resource="alone.xml"/><bean>` + half + "</bean></beans>",
+		})
+		if err := Load(Sources{File: filepath.Join(dir, "alone.xml")}).Err(); err != nil {
+			t.Errorf("half the %s: %.200v", want, err)
+		}
+		wantNotes(t, Load(Sources{File: filepath.Join(dir, "both.xml")}), Error, want)
+	}
+}
+
+func TestTheEntriesOfAllListsShareALimit(t *testing.T) {
+	text := "users: [" + numbered("{name: u%d, password: p},", 10) + "]\npolicies: [" + strings.Repeat("{},", maxEntries-9) + "]"
+	wantNotes(t, loadYAML(t, text), Error, "limit of 30000 entries")
+	wantNotes(t, loadYAML(t, "policies: [{queue: ["+numbered("q%d,", maxEntries+1)+"]}]"), Error, "limit of 30000 entries")
+}
+
+func TestTheMostForwardingTargetsFitInXML(t *testing.T) {
+	routes := numbered(`<compositeQueue name="a%d" forwardOnly="false"><forwardTo><queue physicalName="b%[1]d"/></forwardTo></compositeQueue>`, 10_000)
+	xml := broker("", "<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>"+routes+
+		"</virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>")
+	if err := loadXML(t, xml).Err(); err != nil {
+		t.Errorf("%.300v", err)
 	}
 }
 
@@ -55,6 +87,7 @@ func TestXMLReadsNoEntityAndCannotGrow(t *testing.T) {
 		`<!DOCTYPE b [<!ENTITY a "x"><!ENTITY e "&a;&a;">]><broker brokerName="&e;"/>`:                 "never expanded",
 		strings.Repeat("<a>", 1000):                                                             "64 levels",
 		entries(strings.Repeat(`<policyEntry queue="${long}"/>`, 1000)):                         "make the file more than",
+		"<a" + strings.Repeat(` a=""`, 3*document.MaxNodes) + "/>":                              "going by its punctuation",
 		`<broker brokerName="${loop}"/>`:                                                        "does one refer to itself?",
 		withBeans(entries(`<policyEntry topic="a" subscriptionRecoveryPolicy="#r"/>`), endless): "make the file more than",
 	} {

@@ -47,6 +47,10 @@ func (s *entrySet[T]) add(b *builder, path string, patterns []message.Destinatio
 	if s.first == nil {
 		s.first = make(map[message.Destination]Origin)
 	}
+	if len(s.Entries)+len(patterns) > maxEntries { // each pattern has its own copy of the value
+		b.errorf(path, "each destination that is named counts as an entry, and they are more than the limit of %d entries", maxEntries)
+		return
+	}
 	for _, pattern := range patterns {
 		if first, twice := s.first[pattern]; twice {
 			b.warnf(path, "has no effect on %s, which already has the entry on line %d; merge the two", pattern, first.Line)

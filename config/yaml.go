@@ -48,24 +48,28 @@ func readYAML(file, text string, notes *document.Notes) *document.Node {
 		case node == nil:
 		case len(root.Children) > 0:
 			notes.Addf(document.Error, node.At, "a second YAML document starts here; remove the --- line")
+			return root
 		case node.Shape != document.Section:
 			notes.Addf(document.Error, node.At, "expected lines of the form `key: value`")
+			return root
 		default:
 			root = node
 		}
 	}
 }
 
-// countMarks counts the punctuation that may bring in a value, in comments and quotes too.
+// countMarks counts the punctuation that may bring in a value or a comment, in comments and quotes too.
 func countMarks(text string) (count int) {
 	var previous rune
 	for _, r := range text {
-		if r == ',' || r == '[' || r == '{' || unicode.IsSpace(r) && (previous == '-' || previous == ':' || previous == '?') {
+		if r == ',' || r == '[' || r == '{' || r == '#' && previous != '#' ||
+			unicode.IsSpace(r) && (previous == '-' || previous == ':' || previous == '?') {
 			count++
 		}
 		previous = r
 	}
-	return count
+	tags := min(strings.Count(text, "%TAG"), 1000) // the library compares each with all before it
+	return count + tags*tags
 }
 
 var yamlErrorLine = regexp.MustCompile(`^line (\d+): `)

@@ -49,7 +49,7 @@ type reader struct {
 	// judged holds the elements that have had a verdict.
 	judged map[*element]bool
 	// These count toward the limits of package document.
-	spent, depth, unknownNames int
+	parsedBytes, parsed, spent, depth, unknownNames int
 
 	loginPlugin *element
 	// The plugins that act on what other elements have set.
@@ -59,13 +59,13 @@ type reader struct {
 // Translate reads the text of a file. It reads the files that the text names
 // too: properties, login.config and imports.
 func Translate(file, text string, context Context, notes *document.Notes) Translation {
-	root := parse(file, text, notes)
-	if root == nil {
-		return Translation{}
-	}
 	r := &reader{
 		Context: context, notes: notes, conf: absolute(filepath.Dir(file)), data: absolute(context.Data),
 		named: make(map[string]*element), judged: make(map[*element]bool),
+	}
+	root := r.parse(file, text)
+	if root == nil {
+		return Translation{}
 	}
 	r.Keys = &document.Node{Shape: document.Section}
 
@@ -139,7 +139,7 @@ func (r *reader) importFile(e *element, imported map[string]bool) []*element {
 		text, err := document.ReadText(path)
 		if err != nil {
 			r.judge(e, document.Unsupported, "the beans of %s are ignored, which matters only if the broker refers to one: %v", resource, err)
-		} else if root := parse(path, text, r.notes); root != nil {
+		} else if root := r.parse(path, text); root != nil {
 			r.judge(e, document.Honoured, "")
 			return r.topLevel(root, imported)
 		}

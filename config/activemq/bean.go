@@ -92,15 +92,16 @@ func (r *reader) properties(bean *element) []property {
 // spend counts values as they are read, and reports whether reading may go on.
 // References and placeholders let a small file describe a huge tree, or an endless one.
 func (r *reader) spend(at document.Origin, values int) bool {
-	if r.spent > document.MaxNodes {
+	const most = 2 * document.MaxNodes // an element is counted as a property, and again as a bean
+	if r.spent > most {
 		return false
 	}
-	if r.spent += values; r.spent > document.MaxNodes || r.depth > document.MaxDepth {
-		r.spent = document.MaxNodes + 1
+	if r.spent += values; r.spent > most || r.depth > document.MaxDepth {
+		r.spent = most + 1
 		r.notes.Addf(document.Error, at, "references and placeholders make the file more than %d values or %d levels",
 			document.MaxNodes, document.MaxDepth)
 	}
-	return r.spent <= document.MaxNodes
+	return r.spent <= most
 }
 
 func springAttributes() []string {

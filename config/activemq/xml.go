@@ -16,6 +16,8 @@ import (
 
 const maxAttributes = 256
 
+var errPastLimit = fmt.Errorf("past the limit of %d values, %d levels or %d attributes an element", document.MaxNodes, document.MaxDepth, maxAttributes)
+
 // element is an XML element. Names have no name space, since a file may give
 // ActiveMQ's a prefix, make it the default, or leave it out.
 type element struct {
@@ -100,17 +102,33 @@ func (e *element) isBroker() bool {
 }
 
 // parse returns a file's root, or nil if there is none to be had.
-func parse(file, text string, notes *document.Notes) *element {
+// A file and its imports share the limits.
+func (r *reader) parse(file, text string) *element {
 	const mostMended = 10
+	notes := r.notes
+	if r.parsedBytes += len(text); r.parsedBytes > document.MaxFileBytes {
+		notes.Addf(document.Error, document.Origin{File: file}, "with its imports the configuration is larger than the limit of %d MiB", document.MaxFileBytes>>20)
+		return nil
+	}
+	// The library reads a whole tag at once, however many attributes it has.
+	if strings.Count(text, "=") > 2*document.MaxNodes {
+		notes.Addf(document.Error, document.Origin{File: file}, "the file holds more than %d values, going by its punctuation", document.MaxNodes)
+		return nil
+	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") // XML 1.0 §2.11
-	for mended := 0; ; mended++ {
-		root, line, err := parseLines(file, lines)
+	for mended, before := 0, r.parsed; ; mended++ {
+		r.parsed = before
+		root, line, err := r.parseLines(file, lines)
 		if err == nil && !reportMark(root, notes) {
 			return root
 		} else if err == nil {
 			return nil
 		}
 		at, source := document.Origin{File: file, Line: line}, lines[min(line, len(lines))-1]
+		if errors.Is(err, errPastLimit) {
+			notes.Addf(document.Error, at, "%v", err)
+			return nil
+		}
 		if mark := templateMark.FindString(source); strings.HasPrefix(mark, "<%") || strings.HasPrefix(mark, "{") {
 			notes.Addf(document.Error, at, unfilledMark, mark)
 			return nil
@@ -147,11 +165,11 @@ func explain(err error) string {
 
 // parseLines also returns the line of any error. encoding/xml reads no DTD, so
 // no entity can read a file or grow.
-func parseLines(file string, lines []string) (*element, int, error) {
+func (r *reader) parseLines(file string, lines []string) (*element, int, error) {
 	decoder := xml.NewDecoder(strings.NewReader(strings.Join(lines, "\n")))
 	decoder.CharsetReader = decodeCharset
 	open := []*element{{}}
-	for count := 0; ; {
+	for {
 		line, _ := decoder.InputPos()
 		token, err := decoder.Token()
 		end, _ := decoder.InputPos()
@@ -168,9 +186,8 @@ func parseLines(file string, lines []string) (*element, int, error) {
 		parent := open[len(open)-1]
 		switch token := token.(type) {
 		case xml.StartElement:
-			if count += 1 + len(token.Attr); count > document.MaxNodes || len(open) > document.MaxDepth || len(token.Attr) > maxAttributes {
-				return nil, line, fmt.Errorf("past the limit of %d values, %d levels or %d attributes an element",
-					document.MaxNodes, document.MaxDepth, maxAttributes)
+			if r.parsed += 1 + len(token.Attr); r.parsed > document.MaxNodes || len(open) > document.MaxDepth || len(token.Attr) > maxAttributes {
+				return nil, line, errPastLimit
 			}
 			e, err := newElement(token, file, line, lines[min(line, len(lines))-1:min(end, len(lines))])
 			if err != nil {
@@ -181,6 +198,9 @@ func parseLines(file string, lines []string) (*element, int, error) {
 			open = open[:len(open)-1]
 		case xml.CharData:
 			if text := strings.TrimSpace(string(token)); text != "" {
+				if r.parsed++; r.parsed > document.MaxNodes {
+					return nil, line, errPastLimit
+				}
 				skipped, _, _ := strings.Cut(string(token), text)
 				parent.texts = append(parent.texts, attribute{value: text, line: line + strings.Count(skipped, "\n")})
 			}

@@ -18,12 +18,13 @@ const (
 	MaxFileBytes = 8 << 20
 	MaxDepth     = 64
 	// MaxNodes counts a value again each time that an alias or a reference repeats it.
-	MaxNodes = 500_000
+	// A value and the notes on it can take over a KiB while they are read.
+	MaxNodes = 150_000
 )
 
 // Weight is how much a value counts toward MaxNodes. Long text counts as
-// several, since it may be a list with commas.
-func Weight(text string) int { return 1 + len(text)/32 }
+// several, and so does a list with commas.
+func Weight(text string) int { return 1 + max(len(text)/32, strings.Count(text, ",")) }
 
 // Shape says which of a Node's fields hold its content.
 type Shape uint8
