@@ -53,16 +53,25 @@ func (c *conn) countParked(a *arrival, sign int) {
 	}
 }
 
-// weighParked takes an unfinished delivery behind a parked one as parked already.
-// The core counts only a link's first, so no other may be read whole if it is large.
-func (c *conn) weighParked() {
-	behind := 0
+// behindBytes is how much of partialBytes is on links that have a parked message.
+func (c *conn) behindBytes() (bytes int) {
+	if c.parkedCount == 0 {
+		return 0
+	}
 	for _, in := range c.waiting {
 		if in.parked.len() > 0 {
-			behind += in.partial.Len()
+			bytes += in.partial.Len()
 		}
 	}
-	c.share.Set(c.parkedBytes + behind)
+	return bytes
+}
+
+// weighParked takes an unfinished delivery behind a parked one as parked already,
+// until the core counts it. The core counts only a link's first, so no other may
+// be read whole if it is large.
+func (c *conn) weighParked() {
+	behind := c.behindBytes()
+	c.share.Set(c.parkedBytes + max(behind, c.partialBytes-unreservedBytes-c.reservedBytes))
 	c.queued = c.parkedCount > 1 || behind > 0
 }
 
@@ -145,12 +154,20 @@ func (c *conn) lose(count int, cause error) {
 	c.socket.Log(zerolog.WarnLevel).Int("messages", count).Err(cause).Msg("pre-settled AMQP messages were dropped after their link closed")
 }
 
-// holdPartial counts more bytes of an unfinished delivery, and waits until the broker has memory for them.
-func (c *conn) holdPartial(bytes int) error {
+// holdPartial counts more bytes of the link's unfinished delivery, and waits until the broker has memory for them.
+//
+// Behind a parked message it asks for none. Reading may pause there for as long as the
+// destination is full, and would keep the broker's one turn to finish a message past its bound.
+func (in *incoming) holdPartial(bytes int) error {
+	c := in.session.conn
 	if limit := max(2*c.broker.Limits().MessageBytes, maxParkedBytes); int64(c.partialBytes+bytes) > limit {
 		return wire.Errorf(wire.ResourceLimitExceeded, "the connection's unfinished deliveries are over the limit of %d bytes", limit)
 	}
-	if more := c.partialBytes + bytes - unreservedBytes - c.reservedBytes; more > 0 {
+	if in.parked.len() > 0 {
+		c.partialBytes += bytes
+		return nil
+	}
+	if more := c.partialBytes + bytes - c.behindBytes() - unreservedBytes - c.reservedBytes; more > 0 {
 		for !c.core.Reserve(more) {
 			c.flush()
 			if err := c.socket.PauseUnlessGone(c.core.HasConsumers()); err != nil {
@@ -165,7 +182,7 @@ func (c *conn) holdPartial(bytes int) error {
 
 func (c *conn) releasePartial(bytes int) {
 	c.partialBytes -= bytes
-	if spare := c.reservedBytes - max(c.partialBytes-unreservedBytes, 0); spare > 0 {
+	if spare := c.reservedBytes - max(c.partialBytes-c.behindBytes()-unreservedBytes, 0); spare > 0 {
 		c.core.Release(spare)
 		c.reservedBytes -= spare
 	}

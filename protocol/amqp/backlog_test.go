@@ -152,6 +152,32 @@ func TestBlockedLargeMessagesAreBoundedTogether(t *testing.T) {
 	}
 }
 
+func TestPausedConnectionLeavesOthersTheirTurnToFinishALargeMessage(t *testing.T) {
+	const memory = 32 << 20
+	scenario(t, func(s *setup) {
+		smallQueues(s)
+		s.settings.Limits.MemoryBytes, s.settings.Limits.MessageBytes = memory, 10<<20
+	}, func(r *rig) {
+		var senders []*peer
+		for range 3 {
+			senders = append(senders, r.connect().attach(senderTo(0, "full")))
+		}
+		r.put("full", bulky("a b")...)
+		// Three of these take all the memory for messages that are being read.
+		large := padded("m", memory/2/3+1)
+		senders[0].send(0, large)
+		senders[1].send(0, large)
+		go senders[2].send(0, large, large)
+		synctest.Wait()
+
+		p := r.connect().attach(senderTo(0, "other"))
+		go p.send(0, padded("free", 1<<20))
+		synctest.Wait()
+		p.want("accepted 0")
+		equal(r.t, "consumed", r.consume("full"), "a b m m m m")
+	})
+}
+
 // blockOwnQueue has a client send twice what a queue holds, and then accept the first message.
 func (r *rig) blockOwnQueue() *peer {
 	p := r.connect().attach(senderTo(0, "own"), receiverFrom(1, "own"))

@@ -126,12 +126,11 @@ func (in *incoming) onTransfer(t *wire.Transfer, payload []byte) error {
 
 // keep adds to the unfinished delivery, once the broker has memory for that.
 func (in *incoming) keep(payload []byte) error {
-	c := in.session.conn
-	if err := c.holdPartial(len(payload)); err != nil {
+	if err := in.holdPartial(len(payload)); err != nil {
 		return err
 	}
 	if in.closed { // while that waited
-		c.releasePartial(len(payload))
+		in.session.conn.releasePartial(len(payload))
 	} else {
 		in.partial.Add(payload)
 	}
@@ -184,13 +183,13 @@ func (in *incoming) follow(t *wire.Transfer, payloadBytes int) *wire.Error {
 
 // dropPartial ends the unfinished delivery, for which keep has counted so many bytes.
 func (in *incoming) dropPartial(bytes int) {
-	if bytes > 0 {
-		in.session.conn.releasePartial(bytes)
-	}
 	if in.first.txn != nil {
 		in.first.txn.unfinished--
 	}
 	in.unfinished, in.first, in.partial = false, arrival{}, pieces.List{}
+	if bytes > 0 {
+		in.session.conn.releasePartial(bytes)
+	}
 }
 
 // decode completes an arrival from the payloads of its frames.
