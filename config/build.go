@@ -76,7 +76,7 @@ func (b *builder) buildStore() {
 		b.warnOfUnused("store", b.Store, []string{b.Store.Kind}, "on the "+b.Store.Kind+" store")
 	}
 	const leastPool = 4
-	if size := b.Store.PoolSize; size > 0 && size < leastPool {
+	if size := b.Store.PoolSize; size > 0 && size < leastPool && (b.Store.Kind == JDBC || b.Store.Kind == JDBCJournal) {
 		b.warnf("store.poolSize", "%d is taken as %d: two connections write, and two read", size, leastPool)
 	}
 	switch {

@@ -80,6 +80,7 @@ func TestSettingsWithNoEffectWarn(t *testing.T) {
 		"amqp: localhost:1?transport.hbGracePeriodMultiplier=2":                   "has no effect with the scheme amqp",
 		"amqp: localhost:1?maximumConections=2":                                   "did you mean maximumConnections?",
 		"anonymousUser: guest":                                                    "not allowed",
+		"store: {poolSize: 3}":                                                    "store.poolSize: has no effect on the leveldb store",
 		"store: {kind: jdbc, poolSize: 3}":                                        "store.poolSize: …is taken as 4",
 		"users: [{name: a, password: b}]\nrights: [{queue: a, read: nobody}]":     `no user is in the group "nobody"`,
 		"users: [{name: a, password: b}]\nallowAnonymous: true":                   "may do all that the users may",
