@@ -174,9 +174,10 @@ func (t *table) Close() error {
 
 func (t *table) closeLocked() {
 	if t.db != nil {
+		// Closing under CompactRange has goleveldb send on a channel that it is closing.
+		t.compaction.Wait()
 		// Every write was synced. All it can report is a failed compaction, which lost nothing.
 		_ = t.db.Close()
-		t.compaction.Wait()
 		t.db = nil
 	}
 }
