@@ -10,30 +10,67 @@ import (
 	"strings"
 	"time"
 
+	"github.com/Azure/go-amqp"
+
 	raw "github.com/ferrymq/ferry/interop-tests/internal/amqpraw"
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 )
 
 var amqpLimits = []limit{
-	{"AMQP frame", "", 128 << 10, 128<<10 + 1, "framing-error", func(c *client, n int) string {
-		overhead := len(transfer(0, false, value("")))
-		return c.sender().ask(transfer(0, false, value(text(n-overhead))), raw.Disposition)
+	{"AMQP frame", "", 128 << 10, 128<<10 + 1, "framing-error: a frame of 131073 bytes is over the max-frame-size of 131072", func(c *client, n int) string {
+		overhead := len(transfer(0, 0, false, value("")))
+		return c.sender().ask(transfer(0, 0, false, value(text(n-overhead))), raw.Disposition)
 	}},
-	{"AMQP message", "", 100 << 20, 100<<20 + 1, "message-size-exceeded", func(c *client, n int) string {
+	{"AMQP message", "", 100 << 20, 100<<20 + 1, "limits.message", func(c *client, n int) string {
 		return c.sender().ask(transfers(0, value(text(n-len(value("")))), false), raw.Disposition)
 	}},
-	{"AMQP properties", "limits: {message: 12mb}", 10<<20 - 64, 10<<20 + 1, "12582912", func(c *client, n int) string {
-		// Nothing is longer, once it is printed for STOMP, than a list of false.
-		falses := append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte{0xd0}, uint32(n+4)), uint32(n)), strings.Repeat("\x42", n)...)
-		properties := raw.Described{Code: raw.ApplicationProperties, Value: raw.Map{"p", raw.Encoded(falses)}}
-		return c.sender().ask(transfers(0, raw.Append(nil, properties), false), raw.Disposition)
+	{"AMQP message to a coordinator", "", 64 << 10, 64<<10 + 1, "65536", func(c *client, n int) string {
+		p, overhead := c.open(), len(value(raw.List(raw.Declare, nil, "")))
+		p.must(raw.AppendFrame(nil, 0, raw.SenderLink("c", 0, raw.List(raw.Coordinator))), raw.Flow)
+		return p.ask(transfers(0, value(raw.List(raw.Declare, nil, text(n-overhead))), false), raw.Disposition)
+	}},
+	{"AMQP message to a receiver", "", 1<<20 - 1024, 1<<20 + 1, "1048576", func(c *client, n int) string {
+		c.connect().Send("/queue/q", text(n))
+		a := harness.ConnectAMQP(c, c.broker.AMQP, nil)
+		c.offered.Store(time.Now().UnixNano())
+		receiver := a.Receiver("q", &amqp.ReceiverOptions{Credit: 1, MaxMessageSize: 1 << 20})
+		m, err := receiver.Receive(harness.Context(c), nil)
+		if err != nil {
+			c.consume(1)
+			return err.Error()
+		}
+		harness.Must(c, receiver.AcceptMessage(harness.Context(c), m))
+		return ""
+	}},
+	{"AMQP properties and their copy", "", 50<<20 - 1024, 50<<20 + 1, "limits.message", func(c *client, n int) string {
+		return c.sendProperties("p", text(n))
+	}},
+	{"AMQP values in small properties", "", 10<<20 - 64, 100<<20 - 64, "10485760", func(c *client, n int) string {
+		return c.sendProperties("p", falses(n))
+	}},
+	{"AMQP values in large properties", "", 500_000 - 4, 500_000 - 3, "500000", func(c *client, n int) string {
+		return c.sendProperties("p", falses(n), "padding", text(24*n))
+	}},
+	{"AMQP lists", "", 5_000_000, 33_000_000, "5000000", func(c *client, n int) string {
+		return c.sender().ask(transfers(0, value(list(n-2, "\xc0\x01\x00")), false), raw.Disposition)
+	}},
+	{"AMQP sections", "", 5_000_000, 25_000_000, "5000000", func(c *client, n int) string {
+		return c.sender().ask(transfers(0, []byte(strings.Repeat("\x00\x53\x76\x45", n)), false), raw.Disposition)
+	}},
+	// Only the message's size bounds these, so the refusal is for the last of them.
+	{"AMQP values of one byte", "", 100<<20 - 1024, 100<<20 - 1023, "not a format code", func(c *client, n int) string {
+		body := falses(n)
+		if c.past {
+			body[len(body)-1] = 0xff
+		}
+		return c.sender().ask(transfers(0, value(body), false), raw.Disposition)
 	}},
 	{"AMQP relay address", "", 128 << 10, 128<<10 + 1, "131072", func(c *client, n int) string {
 		p := c.open()
 		p.must(raw.AppendFrame(nil, 0, raw.SenderLink("relay", 0, raw.List(raw.Target))), raw.Flow)
 		return p.ask(transfers(0, raw.Append(nil, raw.List(raw.Properties, nil, nil, "q"+strings.Repeat(" ", n-1))), false), raw.Disposition)
 	}},
-	{"AMQP unfinished deliveries in MiB", "limits: {message: 8mb}", 16, 17, "resource-limit-exceeded", func(c *client, n int) string {
+	{"AMQP unfinished deliveries in MiB", "limits: {message: 8mb}", 16, 17, "16777216", func(c *client, n int) string {
 		p, frames := c.open(), []byte(nil)
 		for i := range uint32(n) {
 			p.must(attach(i), raw.Flow)
@@ -41,28 +78,32 @@ var amqpLimits = []limit{
 		}
 		return p.ask(append(frames, attach(uint32(n))...), raw.Attach)
 	}},
-	{"AMQP sessions", "", 4096, 4097, "framing-error", func(c *client, n int) string {
+	{"AMQP sessions", "", 4096, 4097, "channel-max of 4095", func(c *client, n int) string {
 		return c.open().repeat(n-1, raw.Begin, func(i int) []byte { return raw.AppendBegin(nil, uint16(i+1)) })
 	}},
-	{"AMQP links", "", 65536, 65537, "amqp:", func(c *client, n int) string {
-		return c.open().repeat(n, raw.Attach, func(i int) []byte { return attach(uint32(i)) })
+	{"AMQP links", "", 65536, 65537, "65536 links", func(c *client, n int) string {
+		p := c.open() // A session's handles would run out first, so there are two.
+		p.must(raw.AppendBegin(nil, 1), raw.Begin)
+		return p.repeat(n, raw.Attach, func(i int) []byte {
+			return raw.AppendFrame(nil, uint16(i%2), raw.SenderLink(strconv.Itoa(i), uint32(i/2), raw.List(raw.Target, "q")))
+		})
 	}},
-	{"AMQP container-id", "", 1024, 1025, "invalid-field", func(c *client, n int) string {
+	{"AMQP container-id", "", 1024, 1025, "1024", func(c *client, n int) string {
 		return c.dial().ask(raw.Hello(text(n)), raw.Begin)
 	}},
-	{"AMQP link name", "", 1024, 1025, "invalid-field", func(c *client, n int) string {
+	{"AMQP link name", "", 1024, 1025, "1024", func(c *client, n int) string {
 		return c.open().ask(raw.AppendFrame(nil, 0, raw.SenderLink(text(n), 0, raw.List(raw.Target, "q"))), raw.Flow)
 	}},
-	{"AMQP nesting", "", 99, 101, "decode-error", func(c *client, n int) string {
+	{"AMQP nesting", "", 100, 101, "100 deep", func(c *client, n int) string {
 		var nested any
 		for range n {
 			nested = []any{nested}
 		}
-		return c.sender().ask(transfer(0, false, value(nested)), raw.Disposition)
+		return c.sender().ask(transfer(0, 0, false, value(nested)), raw.Disposition)
 	}},
-	{"AMQP elements that take no bytes", "", 4096, 4200, "decode-error", func(c *client, n int) string {
+	{"AMQP elements that take no bytes", "", 4096, 4200, "4096", func(c *client, n int) string {
 		nulls := append(binary.BigEndian.AppendUint32([]byte{0xf0, 0, 0, 0, 5}, uint32(n)), 0x40)
-		return c.sender().ask(transfer(0, false, value(raw.Encoded(nulls))), raw.Disposition)
+		return c.sender().ask(transfer(0, 0, false, value(raw.Encoded(nulls))), raw.Disposition)
 	}},
 	// A STOMP header line is too short to reach this one.
 	{"selector length", "", 64 << 10, 64<<10 + 1, "65536", func(c *client, n int) string {
@@ -84,16 +125,35 @@ func attach(handle uint32) []byte {
 	return raw.AppendFrame(nil, 0, raw.SenderLink(strconv.Itoa(int(handle)), handle, raw.List(raw.Target, "q")))
 }
 
-// transfer is a frame of a link's first delivery.
-func transfer(handle uint32, more bool, payload []byte) []byte {
-	return raw.AppendFrame(nil, 0, raw.List(raw.Transfer, handle, handle, []byte("tag"), uint32(0), false, more), raw.Encoded(payload))
+// transfer is a frame of a delivery.
+func transfer(handle, id uint32, more bool, payload []byte) []byte {
+	return raw.AppendFrame(nil, 0, raw.List(raw.Transfer, handle, id, []byte("tag"), uint32(0), false, more), raw.Encoded(payload))
 }
 
-func transfers(handle uint32, payload []byte, unfinished bool) (frames []byte) {
+func deliver(handle, id uint32, payload []byte, unfinished bool) []byte {
+	frames := make([]byte, 0, len(payload)+len(payload)/1000+128)
 	for part := range slices.Chunk(payload, 64<<10) {
-		frames = append(frames, transfer(handle, true, part)...)
+		frames = append(frames, transfer(handle, id, true, part)...)
 	}
-	return append(frames, transfer(handle, unfinished, nil)...)
+	return append(frames, transfer(handle, id, unfinished, nil)...)
+}
+
+// transfers is a link's first delivery, where links deliver in the order of their handles.
+func transfers(handle uint32, payload []byte, unfinished bool) []byte {
+	return deliver(handle, handle, payload, unfinished)
+}
+
+// falses is a list of n, than which nothing is longer once it is printed for STOMP.
+func falses(n int) raw.Encoded { return list(n, "\x42") }
+
+func list(n int, element string) raw.Encoded {
+	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte{0xd0}, uint32(4+n*len(element))), uint32(n))
+	return append(head, strings.Repeat(element, n)...)
+}
+
+func (c *client) sendProperties(entries ...any) string {
+	properties := raw.Described{Code: raw.ApplicationProperties, Value: raw.Map(entries)}
+	return c.sender().ask(transfers(0, raw.Append(nil, properties), false), raw.Disposition)
 }
 
 type peer struct {
@@ -103,10 +163,7 @@ type peer struct {
 }
 
 func (c *client) dial() peer {
-	conn, err := net.Dial("tcp", c.broker.AMQP)
-	harness.Must(c, err)
-	c.Cleanup(func() { _ = conn.Close() })
-	harness.Must(c, conn.SetDeadline(time.Now().Add(harness.Patience)))
+	conn := c.dialTCP(c.broker.AMQP)
 	return peer{c, conn, raw.NewReader(conn)}
 }
 

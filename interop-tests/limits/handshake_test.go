@@ -3,11 +3,16 @@
 package limits
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 )
@@ -40,4 +45,24 @@ func handshakeLimits(t *testing.T) []limit {
 			return c.ask(harness.NewStomp(c, conn), "CONNECT", "", "accept-version:1.2")
 		}},
 	}
+}
+
+const webSocketListener = "listeners: ['stomp://{addr:stomp}', 'amqp://{addr:amqp}', 'ws://{addr:ws}']"
+
+// dialWebSocket puts padding in a header of the upgrade request.
+func (c *client) dialWebSocket(padding string) (net.Conn, error) {
+	c.offered.Store(time.Now().UnixNano())
+	ws, _, err := websocket.Dial(harness.Context(c), "ws://"+c.broker.Addr("ws"), &websocket.DialOptions{HTTPHeader: http.Header{"Cookie": {padding}}})
+	if err != nil {
+		return nil, err
+	}
+	return websocket.NetConn(context.Background(), ws, websocket.MessageText), nil
+}
+
+func (c *client) connectWebSocket() *harness.Stomp {
+	conn, err := c.dialWebSocket("")
+	harness.Must(c, err)
+	s := harness.NewStomp(c, conn)
+	s.Connect()
+	return s
 }

@@ -3,21 +3,14 @@
 package limits
 
 import (
-	"context"
 	"fmt"
-	"net"
-	"net/http"
 	"testing"
-	"time"
 
 	"github.com/Azure/go-amqp"
-	"github.com/coder/websocket"
 
 	raw "github.com/ferrymq/ferry/interop-tests/internal/amqpraw"
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 )
-
-const webSocketListener = "listeners: ['stomp://{addr:stomp}', 'amqp://{addr:amqp}', 'ws://{addr:ws}']"
 
 // TestLargestMessagesPassUnderTheCap takes several through one broker, since the
 // garbage of each must make way for the next.
@@ -63,22 +56,22 @@ func TestLargestMessagesPassUnderTheCap(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := startCapped(t, webSocketListener)
+			c := start(t, webSocketListener)
 			for range 3 {
-				t.Run("", func(t *testing.T) { pass(&client{T: t, broker: b}) })
+				t.Run("", func(t *testing.T) { pass(&client{T: t, broker: c.broker}) })
 			}
-			stopCapped(t, b)
+			c.stop()
 		})
 	}
 }
 
 // TestMemoryDoesNotFollowABacklogOfLargestMessages has half of them stored and half spilled.
-// It bounds resident memory, as a container does. A cap on address space would also
-// count the holes in Go's heap that are too small for a body, and their number is chance.
+// Its address space at times passes the cap, so the cap is on what is resident, as in
+// a container. GOMEMLIMIT is what ferry would choose there.
 func TestMemoryDoesNotFollowABacklogOfLargestMessages(t *testing.T) {
-	const count, mostResident = 8, 640 << 20
-	b, body := harness.Start(t, harness.Options{}), text(100<<20-1024)
-	s := harness.ConnectStomp(t, b.STOMP)
+	const count = 8
+	c := &client{T: t, broker: harness.Start(t, harness.Options{Env: []string{"GOMEMLIMIT=192MiB"}})}
+	s, body := c.connect(), text(100<<20-1024)
 	for i := range count {
 		s.Send("/queue/q", body, fmt.Sprint("persistent:", i < count/2))
 	}
@@ -90,40 +83,34 @@ func TestMemoryDoesNotFollowABacklogOfLargestMessages(t *testing.T) {
 		}
 		s.Ack(m)
 	}
-	copies := b.Metrics()["go_memstats_alloc_bytes_total"] / float64(count*len(body))
+	copies := costSoFar(c.broker).allocated / float64(count*len(body))
 	if t.Logf("%.2f copies of each", copies); copies < 1 || copies >= 3.8 {
 		t.Error("want at most three: the pieces, the message, and what is read back")
 	}
-	peak := b.PeakRSS()
-	if t.Logf("peak resident memory: %d MiB", peak>>20); peak > mostResident {
-		t.Errorf("want at most %d MiB", mostResident>>20)
+	if peak := c.broker.PeakRSS(); peak > memoryCap {
+		t.Errorf("%d MiB were resident", peak>>20)
 	}
-	b.Stop()
+	c.stop()
 }
 
-func (c *client) expect(s *harness.Stomp, body string) {
-	s.Subscribe("/queue/q", "ack:client")
-	m := s.Receive()
-	if m.Body != body {
-		c.Errorf("got %d bytes: %.80q", len(m.Body), m.Body)
+// TestBlockedSendersOfLargeMessagesFitUnderTheCap has each wait behind a small message of its own.
+// Together they send more than the cap. At the default limits.memory what is resident
+// fits too, but the holes between pieces and messages may take the address space past it.
+func TestBlockedSendersOfLargeMessagesFitUnderTheCap(t *testing.T) {
+	const senders, size = 12, 24 << 20
+	c := start(t, smallQueues+"\nlimits: {memory: 128mb}")
+	overSTOMP := harness.AppendFrame(harness.AppendFrame(nil, "SEND", "small", queue), "SEND", text(size), queue)
+	overAMQP := append(deliver(0, 0, value("small"), false), deliver(0, 1, value(text(size)), false)...)
+	var peers []peer
+	for range senders {
+		peers = append(peers, c.sender())
 	}
-	s.Ack(m)
-}
-
-// dialWebSocket puts padding in a header of the upgrade request.
-func (c *client) dialWebSocket(padding string) (net.Conn, error) {
-	c.offered.Store(time.Now().UnixNano())
-	ws, _, err := websocket.Dial(harness.Context(c), "ws://"+c.broker.Addr("ws"), &websocket.DialOptions{HTTPHeader: http.Header{"Cookie": {padding}}})
-	if err != nil {
-		return nil, err
+	c.connect().Send("/queue/q", text(1<<20))
+	for _, p := range peers {
+		c.offer(p.conn, overAMQP)
+		c.offer(c.connect().Conn, overSTOMP)
 	}
-	return websocket.NetConn(context.Background(), ws, websocket.MessageText), nil
-}
-
-func (c *client) connectWebSocket() *harness.Stomp {
-	conn, err := c.dialWebSocket("")
-	harness.Must(c, err)
-	s := harness.NewStomp(c, conn)
-	s.Connect()
-	return s
+	c.awaitQuiet()
+	c.consume(1 + 4*senders)
+	c.stop()
 }

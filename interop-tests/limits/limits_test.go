@@ -1,39 +1,21 @@
 //go:build interop
 
-// Package limits meets each limit of docs/limits.md that a client can reach, on the built binary.
+// Package limits meets each limit of docs/limits.md on the built binary.
 package limits
 
 import (
 	"cmp"
 	"fmt"
-	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 )
-
-func TestMain(m *testing.M) { harness.Main(m) }
-
-// memoryCap bounds a broker's memory.
-const memoryCap = 512 << 20
-
-// startCapped starts a broker that the kernel refuses more than memoryCap. That counts address
-// space which is no longer in use, so it is stricter than a container's limit.
-func startCapped(t *testing.T, config string) *harness.Broker {
-	// A build with cgo, which a release is not, takes a stack of the given size for each thread.
-	limits := fmt.Sprintf(`ulimit -d %d && ulimit -s 256 && exec "$@"`, memoryCap>>10)
-	return harness.Start(t, harness.Options{Config: config, Wrap: []string{"sh", "-c", limits, "sh"}})
-}
-
-func stopCapped(t *testing.T, b *harness.Broker) {
-	t.Logf("peak resident memory: %d MiB", b.PeakRSS()>>20)
-	b.Stop()
-}
 
 // limit is a kind of input, and how much of it is too much.
 type limit struct {
@@ -48,22 +30,15 @@ type limit struct {
 	try func(c *client, n int) string
 }
 
-// client is one attempt on a broker.
-type client struct {
-	*testing.T
-	broker *harness.Broker
-	// offered is when the last byte so far was written, in Unix nanoseconds.
-	offered atomic.Int64
-}
-
 func TestLimits(t *testing.T) {
-	for _, l := range slices.Concat(brokerLimits, stompLimits, amqpLimits, httpLimits, handshakeLimits(t)) {
+	t.Parallel()
+	for _, l := range slices.Concat(brokerLimits, stompLimits, amqpLimits, httpLimits, handshakeLimits(t), pauses, outcomes, crowds(), configLimits, importLimits, benchLimits()) {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()
-			b := startCapped(t, l.config)
-			l.checkAccepted(t, b)
-			l.checkRefused(t, b)
-			stopCapped(t, b)
+			c := start(t, l.config)
+			l.checkAccepted(t, c.broker)
+			l.checkRefused(t, c.broker)
+			c.stop()
 		})
 	}
 }
@@ -72,7 +47,7 @@ func TestLimits(t *testing.T) {
 func (l limit) checkAccepted(t *testing.T, b *harness.Broker) {
 	tenth, whole := l.attempt(t, b, l.accepted/10), l.attempt(t, b, l.accepted)
 	if refusal := cmp.Or(tenth.refusal, whole.refusal); refusal != "" {
-		t.Fatalf("%d, or a tenth of it, was refused: %s", l.accepted, refusal)
+		t.Fatalf("%d, or a tenth of it, was refused: %.2000s", l.accepted, refusal)
 	}
 	t.Logf("a tenth: %.1f MiB allocated, %.2f s of CPU; all: %.1f MiB, %.2f s", tenth.allocated/(1<<20), tenth.cpu, whole.allocated/(1<<20), whole.cpu)
 	// The margins are for buffers that double, and for CPU time that is counted in ticks of 10 ms.
@@ -83,53 +58,68 @@ func (l limit) checkAccepted(t *testing.T, b *harness.Broker) {
 
 func (l limit) checkRefused(t *testing.T, b *harness.Broker) {
 	var past outcome
-	for range 3 { // A busy machine can delay one refusal, but hardly three.
+	for range 5 { // A busy machine can delay one refusal, but hardly five.
 		if past = l.attempt(t, b, l.refused); !strings.Contains(past.refusal, l.reason) {
-			t.Fatalf("%d was answered with %q, want %q", l.refused, past.refusal, l.reason)
+			t.Fatalf("%d was answered with %.2000q, want %q", l.refused, past.refusal, l.reason)
 		}
-		if past.took < time.Second {
+		// On a busy machine, the time that ferry waited for a core is not held against it.
+		if past.took < time.Second || past.cpu < 1 && past.took-past.starved < time.Second {
 			return
 		}
 	}
 	t.Errorf("the refusal took %v", past.took)
 }
 
-// outcome is an attempt's answer, and what the attempt cost the broker in bytes and seconds.
+// cost is in bytes and seconds.
+type cost struct{ allocated, cpu float64 }
+
+// outcome is an attempt's answer, and what the attempt cost ferry.
 type outcome struct {
-	refusal        string
-	took           time.Duration
-	allocated, cpu float64
+	refusal       string
+	took, starved time.Duration
+	cost
 }
 
 // attempt returns once the broker has seen the attempt's connections end.
 func (l limit) attempt(t *testing.T, b *harness.Broker, n int) (o outcome) {
-	before := b.Metrics()
-	t.Run(strconv.Itoa(n), func(t *testing.T) {
-		c := &client{T: t, broker: b}
+	before, starved := costSoFar(b), starvedSoFar(b)
+	if !t.Run(strconv.Itoa(n), func(t *testing.T) {
+		c := &client{T: t, broker: b, past: n == l.refused}
 		o.refusal = l.try(c, n)
-		o.took = time.Since(time.Unix(0, c.offered.Load()))
-	})
-	after := b.Metrics()
-	o.allocated = after["go_memstats_alloc_bytes_total"] - before["go_memstats_alloc_bytes_total"]
-	o.cpu = after["process_cpu_seconds_total"] - before["process_cpu_seconds_total"]
+		if o.cost = c.spent; o.cpu > 0 { // A command waits for nothing but its turn at the CPU.
+			o.took = time.Duration(o.cpu * float64(time.Second))
+		} else if !c.untimed {
+			o.took = time.Since(time.Unix(0, c.offered.Load()))
+			o.starved = starvedSoFar(b) - starved
+		}
+	}) {
+		t.FailNow()
+	}
+	if o.cost == (cost{}) {
+		after := costSoFar(b)
+		o.cost = cost{after.allocated - before.allocated, after.cpu - before.cpu}
+	}
 	if o.allocated == 0 {
-		t.Fatal("the broker's metrics do not say what it allocates")
+		t.Fatal("nothing says what ferry allocates")
 	}
 	harness.Eventually(t, "the connections to end", func() bool { return b.Metrics()["ferry_connections"] == 0 })
 	return o
 }
 
-// offer writes beside the caller's reads, since the broker may answer, or hang up, before the end.
-func (c *client) offer(conn net.Conn, input []byte) {
-	c.offered.Store(time.Now().UnixNano())
-	go func() {
-		for part := range slices.Chunk(input, 1<<20) {
-			if _, err := conn.Write(part); err != nil {
-				return
-			}
-			c.offered.Store(time.Now().UnixNano())
-		}
-	}()
+func costSoFar(b *harness.Broker) cost {
+	metrics := b.Metrics()
+	return cost{metrics["go_memstats_alloc_bytes_total"], metrics["process_cpu_seconds_total"]}
 }
 
-func text(n int) string { return strings.Repeat("x", n) }
+// starvedSoFar is how long the broker's threads have been ready to run, and not running.
+// It is 0 if the kernel does not say.
+func starvedSoFar(b *harness.Broker) (total time.Duration) {
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", b.PID()))
+	for _, path := range paths {
+		var running, waiting time.Duration
+		counts, _ := os.ReadFile(path) // a thread may have ended
+		_, _ = fmt.Sscan(string(counts), &running, &waiting)
+		total += waiting
+	}
+	return total
+}

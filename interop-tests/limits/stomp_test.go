@@ -125,3 +125,12 @@ func (c *client) repeat(n int, command, headers string) string {
 	s.Call(command, fmt.Sprintf(headers, n-2))
 	return c.ask(s, command, "", fmt.Sprintf(headers, n-1))
 }
+
+func (c *client) expect(s *harness.Stomp, body string) {
+	s.Subscribe("/queue/q", "ack:client")
+	m := s.Receive()
+	if m.Body != body {
+		c.Errorf("got %d bytes: %.80q", len(m.Body), m.Body)
+	}
+	s.Ack(m)
+}
