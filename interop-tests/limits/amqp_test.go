@@ -45,8 +45,16 @@ var amqpLimits = []limit{
 	{"AMQP properties and their copy", "", 50<<20 - 1024, 50<<20 + 1, "limits.message", func(c *client, n int) string {
 		return c.sendProperties("p", text(n))
 	}},
-	{"AMQP values in small properties", "", 10<<20 - 64, 100<<20 - 64, "10485760", func(c *client, n int) string {
+	{"AMQP values in small properties", "", 1<<20 - 2, 1<<20 - 1, "1048576", func(c *client, n int) string {
 		return c.sendProperties("p", falses(n))
+	}},
+	{"AMQP values that fill a message's properties", "", 1000, 100<<20 - 64, "500000", func(c *client, n int) string {
+		return c.sendProperties("p", falses(n))
+	}},
+	// As text in a list, each of these characters takes six bytes.
+	{"AMQP properties that grow as text", "", 2<<20 - 64, 2<<20 + 64, "10485760", func(c *client, n int) string {
+		properties := raw.Described{Code: raw.ApplicationProperties, Value: raw.Map{"p", []any{strings.Repeat("\x01", n)}}}
+		return c.sender().ask(transfers(0, raw.Append(nil, properties, raw.Described{Code: raw.Value, Value: text(20 * n)}), false), raw.Disposition)
 	}},
 	{"AMQP values in large properties", "", 500_000 - 4, 500_000 - 3, "500000", func(c *client, n int) string {
 		return c.sendProperties("p", falses(n), "padding", text(24*n))

@@ -9,12 +9,13 @@ import (
 // A message's head is its sections other than the body. The broker copies its
 // properties, and as text they can be many times their size.
 const (
-	// A small head has no account taken of that copy. Its size is what STOMP's headers
-	// can add up to. It may hold a value for each byte, as it does unless some take none.
-	smallHeadBytes  = 10 << 20
-	smallHeadValues = smallHeadBytes
-	// largeHeadValues are few enough that their copy is quickly measured.
-	largeHeadValues = 500_000
+	// smallHeadBytes is what STOMP's headers can add up to. The copy of a small head may
+	// take that much beyond the limit, and is not measured in a message no larger than that.
+	smallHeadBytes = 10 << 20
+	// growthBytes is how much longer than the head a copy that is measured may be.
+	growthBytes = 10 << 20
+	// These are few enough that their copy is quickly measured and made.
+	smallHeadValues, largeHeadValues = 1 << 20, 500_000
 )
 
 // parse is s.Parse, and refuses a message that would cost too much before it has.
@@ -26,9 +27,9 @@ func (d *Decoder) parse(s *amqpwire.Sections, encoded []byte) error {
 	if err := s.Outline(encoded); err != nil {
 		return err
 	}
-	large, most := len(encoded)-(s.BodyTo-s.BodyFrom) > smallHeadBytes, smallHeadValues
-	if large {
-		most = largeHeadValues
+	head, most, room := len(encoded)-(s.BodyTo-s.BodyFrom), smallHeadValues, d.MessageBytes+smallHeadBytes
+	if head > smallHeadBytes {
+		most, room = largeHeadValues, d.MessageBytes
 	}
 	if amqpwire.HoldMore(most, s.DeliveryAnnotations, s.MessageAnnotations, s.Properties.MessageID,
 		s.Properties.CorrelationID, s.ApplicationProperties, s.Footer) {
@@ -38,8 +39,10 @@ func (d *Decoder) parse(s *amqpwire.Sections, encoded []byte) error {
 	if err := s.Admit(encoded); err != nil {
 		return err
 	}
-	if large && !fitsWithCopy(s, len(encoded)-s.KeptFrom, d.MessageBytes) {
-		return fmt.Errorf("with the broker's copy of its properties the message is over the limit of %d bytes (limits.message)", d.MessageBytes)
+	room = min(room, int64(len(encoded)+head+growthBytes))
+	if len(encoded) > smallHeadBytes && !fitsWithCopy(s, len(encoded)-s.KeptFrom, room) {
+		return fmt.Errorf("with the broker's copy of its properties the message is over the limit of %d bytes (limits.message), "+
+			"or as text they grow by more than %d bytes", d.MessageBytes, growthBytes)
 	}
 	return nil
 }

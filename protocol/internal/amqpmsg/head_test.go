@@ -27,6 +27,7 @@ func properties(values ...wire.Value) []byte {
 func TestHeadsAreBoundedBeforeTheyAreCopied(t *testing.T) {
 	falses := func(count int) wire.Value { return repeated(0xd0, "", "\x42", count) }
 	padding := wire.Text(wire.TypeBinary, strings.Repeat("x", smallHeadBytes))
+	text := func(letter string, count int) wire.Value { return wire.String(strings.Repeat(letter, count)) }
 	for _, c := range []struct {
 		name    string
 		encoded []byte
@@ -34,6 +35,9 @@ func TestHeadsAreBoundedBeforeTheyAreCopied(t *testing.T) {
 	}{
 		{"small, with many values", join(properties(falses(2*largeHeadValues)), section(wire.CodeData, padding)), ""},
 		{"small, with values that take no bytes", join(properties(repeated(0xf0, "\x42", "", smallHeadValues)), section(wire.CodeData, padding)), "more values than"},
+		{"small, with a copy that fits in its allowance", join(properties(text("x", 9<<20)), section(wire.CodeValue, text("x", 15<<20))), ""},
+		{"small, with a copy that does not", join(properties(wire.List(text("\x01", 1<<20), text("x", 8<<20))), section(wire.CodeValue, text("x", 15<<20))), "(limits.message)"},
+		{"small, with a copy that grows too much", join(properties(wire.List(text("\x01", 3<<20))), section(wire.CodeData, padding)), "grow by more"},
 		{"large, with the most values", properties(padding, falses(largeHeadValues-4)), ""},
 		{"large, with one more", properties(padding, falses(largeHeadValues-3)), "more values than"},
 		{"large, in its annotations", annotated("a", falses(smallHeadBytes)), "more values than"},
