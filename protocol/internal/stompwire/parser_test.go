@@ -205,6 +205,14 @@ func TestReaderBufferFollowsTheTraffic(t *testing.T) {
 	}
 }
 
+func TestReaderBufferStopsAtAFrameOfKnownSize(t *testing.T) {
+	const size = 4 << 20
+	r := NewReader(strings.NewReader("MESSAGE\ncontent-length:4194304\n\n" + strings.Repeat("x", size) + "\x00"))
+	if _, err := r.Read(); err != nil || cap(r.buffer) > size+2*readerBytes {
+		t.Errorf("the buffer has %d bytes: %v", cap(r.buffer), err)
+	}
+}
+
 func FuzzParser(f *testing.F) {
 	for _, c := range wireCases {
 		f.Add([]byte(c.wire), uint8(c.version), uint8(3))

@@ -3,7 +3,6 @@ package stompwire
 import (
 	"errors"
 	"io"
-	"slices"
 )
 
 const (
@@ -61,7 +60,12 @@ func (r *Reader) fill() error {
 		r.buffer, r.from = append(r.buffer[:0], held...), 0
 	}
 	if size := cap(r.buffer); len(r.buffer) == size || filled && size < readerBytes {
-		r.buffer = slices.Grow(r.buffer, max(2*size, firstReaderBytes)-len(r.buffer))
+		size = max(2*size, firstReaderBytes)
+		// A stated size is believed once an eighth of it has come, which spares the largest steps.
+		if frame := r.FrameBytes(); frame > max(readerBytes, len(r.buffer)) && frame <= 4*size {
+			size = frame + readerBytes
+		}
+		r.buffer = append(make([]byte, 0, size), r.buffer...)
 	}
 	n, err := r.source.Read(r.buffer[len(r.buffer):cap(r.buffer)])
 	r.buffer = r.buffer[:len(r.buffer)+n]
