@@ -81,7 +81,8 @@ func benchLimits() []limit {
 		{"bench producers", "", clients, 10_001, "10000", flagged("--producers")},
 		{"bench consumers", "", clients, 10_001, "10000", flagged("--consumers")},
 		{"bench confirmations", "", 10_000, 10_001, "10000", flagged("--confirms")},
-		{"bench destinations", "store: {kind: memory}\nlimits: {consumersPerConnection: 100000}", lanes, 100_001, "100000", flagged("--destinations", "--consumers", 2)},
+		// A broker with the most of them has no room under the cap for its metrics.
+		{"bench destinations", "store: {kind: memory}", lanes * 2 / 5, 100_001, "100000", flagged("--destinations", "--consumers", 2)},
 		{"bench selectors", "", lanes, 100_001, "100000", flagged("--selectors", "--consumers", 2, "--topic")},
 		// The broker's own limit on a transaction takes under half a million messages.
 		{"bench transaction", "", 1_000_000, 1_000_001, "1000000", func(c *client, n int) string { return c.bench(n/10, "--transaction", n) }},
