@@ -26,8 +26,9 @@ type call struct {
 	query url.Values
 	log   zerolog.Logger
 	// user is empty where no login is needed.
-	user string
-	role role
+	user   string
+	role   role
+	survey survey
 }
 
 var errorCodes = map[int]string{
@@ -76,7 +77,7 @@ func (c *call) fail(err error) {
 		}
 		e = failure(status, "%v", err)
 	}
-	if unknown, ok := errors.AsType[*core.UnknownError](err); ok {
+	if unknown, ok := errors.AsType[*core.UnknownError](err); ok && c.beginSurvey() == nil {
 		e.Suggestions = nearNames(unknown.Address, c.broker.Destinations())
 	}
 	writeError(c.w, e)

@@ -83,8 +83,12 @@ func (c *call) listStats(wanted func(*core.DestinationStats) bool) error {
 	if key == nil && by != "name" {
 		return failure(http.StatusBadRequest, "sort must be name, depth, bytes, inFlight, consumers, age, enqueued or acknowledged")
 	}
+	all, err := c.allDestinations()
+	if err != nil {
+		return err
+	}
 	var list []*core.DestinationStats
-	all, pattern, search := c.broker.Destinations(), c.query.Get("pattern"), strings.ToLower(c.query.Get("search"))
+	pattern, search := c.query.Get("pattern"), strings.ToLower(c.query.Get("search"))
 	for i := range all {
 		if d := &all[i]; wanted(d) && (pattern == "" || matchesPattern(d, pattern)) && matchesSearch(d, search) {
 			list = append(list, d)
@@ -130,6 +134,9 @@ func containsFolded(lowered string, texts ...string) bool {
 }
 
 func listConnections(c *call) error {
+	if err := c.beginSurvey(); err != nil {
+		return err
+	}
 	search := strings.ToLower(c.query.Get("search"))
 	return answerPage(c, slices.DeleteFunc(c.broker.Connections(), func(conn core.ConnectionStats) bool {
 		return !containsFolded(search, conn.ClientID, conn.User, conn.Protocol, conn.Remote)
@@ -161,7 +168,11 @@ func explainDestination(c *call) error {
 		return err
 	}
 	// The scene comes first, so that the time taken to gather it counts against no consumer.
-	s := c.scene(c.broker.Destinations())
+	all, err := c.allDestinations()
+	if err != nil {
+		return err
+	}
+	s := c.scene(all)
 	d, err := c.broker.Inspect(c.destination())
 	if err != nil {
 		return err
@@ -178,6 +189,9 @@ func explainDestination(c *call) error {
 func explainBroker(c *call) error {
 	limit, err := c.findingsLimit()
 	if err != nil {
+		return err
+	}
+	if err := c.beginSurvey(); err != nil {
 		return err
 	}
 	s := c.scene(nil)

@@ -40,7 +40,10 @@ func readJolokia(c *call) error {
 		Request:   map[string]string{"type": "read", "mbean": mbean, "attribute": attribute},
 		Timestamp: time.Now().Unix(), Status: http.StatusNotFound,
 	}
-	d := findByJMXName(c.broker, destinationOfMBean(mbean))
+	d, err := c.findByJMXName(destinationOfMBean(mbean))
+	if err != nil {
+		return err
+	}
 	switch read := jolokiaAttributes[attribute]; {
 	case d == nil:
 		answer.ErrorType, answer.Error = "javax.management.InstanceNotFoundException", "no such destination: "+mbean
@@ -55,19 +58,21 @@ func readJolokia(c *call) error {
 // jmxName replaces what ActiveMQ does in the name of an MBean.
 var jmxName = strings.NewReplacer(":", "_", ",", "_", "'", "_", `"`, "_", "?", "&qe;", "=", "&amp;", "*", "&ast;")
 
-func findByJMXName(b *core.Broker, address core.Address) *core.DestinationStats {
-	if d, err := b.Inspect(address); err == nil {
-		return &d.DestinationStats
+// findByJMXName returns nil if there is no such destination.
+func (c *call) findByJMXName(address core.Address) (*core.DestinationStats, error) {
+	if d, err := c.broker.Inspect(address); err == nil {
+		return &d.DestinationStats, nil
 	}
 	if !strings.ContainsAny(string(address), "_&") {
-		return nil
+		return nil, nil
 	}
-	for _, d := range b.Destinations() {
-		if d.Kind+"://"+jmxName.Replace(d.Name) == string(address) {
-			return &d
+	all, err := c.allDestinations()
+	for i := range all {
+		if d := &all[i]; d.Kind+"://"+jmxName.Replace(d.Name) == string(address) {
+			return d, nil
 		}
 	}
-	return nil
+	return nil, err
 }
 
 // splitJolokiaPath also undoes Jolokia's escapes.

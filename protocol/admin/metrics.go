@@ -36,6 +36,11 @@ func (s *Server) mountMetrics() {
 }
 
 func (s *Server) scrape(c *call, runtime prometheus.Gatherer) error {
+	if c.survey.turn = s.scrapes; c.broker != nil {
+		if err := c.beginSurvey(); err != nil {
+			return err
+		}
+	}
 	families, err := runtime.Gather()
 	if err != nil {
 		return err
