@@ -1,6 +1,7 @@
 package activemq
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -27,16 +28,15 @@ type rules map[string]func(property)
 // for a Java class of someone else's.
 type kinds map[string]func(*element)
 
-// pick returns what a table has for a name, or nil.
+// pick returns what a table has for a name, or nil. Of several keys with the name, the least counts.
 func pick[T any](table map[string]T, name string) T {
-	for _, names := range slices.Sorted(maps.Keys(table)) {
-		for candidate := range strings.FieldsSeq(names) {
-			if candidate == name {
-				return table[names]
-			}
+	least := ""
+	for names := range table {
+		if (least == "" || names < least) && strings.Contains(names, name) && slices.Contains(strings.Fields(names), name) {
+			least = names
 		}
 	}
-	return table["*"]
+	return table[cmp.Or(least, "*")]
 }
 
 // suggest returns the end of a note about a name that is not in a table.
