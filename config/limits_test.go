@@ -52,6 +52,13 @@ func TestAFileAndItsImportsShareTheLimits(t *testing.T) {
 	}
 }
 
+func TestRulesDrawnInCommentsAreNotValues(t *testing.T) {
+	rule := "<!-- " + strings.Repeat("=", 80) + " -->\n"
+	if err := loadXML(t, entries(numbered(rule+"<policyEntry queue='q%d'/>\n"+rule, 2000))).Err(); err != nil {
+		t.Errorf("%.300v", err)
+	}
+}
+
 func TestTheEntriesOfAllListsShareALimit(t *testing.T) {
 	text := "users: [" + numbered("{name: u%d, password: p},", 10) + "]\npolicies: [" + strings.Repeat("{},", maxEntries-9) + "]"
 	wantNotes(t, loadYAML(t, text), Error, "limit of 30000 entries")

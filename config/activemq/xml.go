@@ -101,6 +101,16 @@ func (e *element) isBroker() bool {
 	return slices.Contains([]string{"broker", "brokerService", "xBeanBrokerService"}, e.kind())
 }
 
+// countEquals counts the signs that may bring in an attribute. A run of them, as in a comment, counts once.
+func countEquals(text string) (count int) {
+	for i := range len(text) {
+		if text[i] == '=' && (i == 0 || text[i-1] != '=') {
+			count++
+		}
+	}
+	return count
+}
+
 // parse returns a file's root, or nil if there is none to be had.
 // A file and its imports share the limits.
 func (r *reader) parse(file, text string) *element {
@@ -111,7 +121,7 @@ func (r *reader) parse(file, text string) *element {
 		return nil
 	}
 	// The library reads a whole tag at once, however many attributes it has.
-	if strings.Count(text, "=") > 2*document.MaxNodes {
+	if countEquals(text) > 2*document.MaxNodes {
 		notes.Addf(document.Error, document.Origin{File: file}, "the file holds more than %d values, going by its punctuation", document.MaxNodes)
 		return nil
 	}
