@@ -22,6 +22,8 @@ type backlog struct {
 	queued bool
 	// partialBytes is in unfinished deliveries, and reservedBytes of it count against the broker's memory.
 	partialBytes, reservedBytes int
+	// behindBytes is the part of partialBytes that is on links with a parked message.
+	behindBytes int
 }
 
 const (
@@ -42,6 +44,7 @@ func (in *incoming) park(a *arrival) {
 	a.to.Text = strings.Clone(a.to.Text)
 	in.parked.push(*a)
 	in.session.conn.countParked(a, +1)
+	in.countBehind()
 	in.wait()
 }
 
@@ -53,26 +56,22 @@ func (c *conn) countParked(a *arrival, sign int) {
 	}
 }
 
-// behindBytes is how much of partialBytes is on links that have a parked message.
-func (c *conn) behindBytes() (bytes int) {
-	if c.parkedCount == 0 {
-		return 0
+// countBehind follows each change to the link's unfinished delivery or parked messages.
+func (in *incoming) countBehind() {
+	behind := 0
+	if in.parked.len() > 0 {
+		behind = in.partial.Len()
 	}
-	for _, in := range c.waiting {
-		if in.parked.len() > 0 {
-			bytes += in.partial.Len()
-		}
-	}
-	return bytes
+	in.session.conn.behindBytes += behind - in.behindBytes
+	in.behindBytes = behind
 }
 
 // weighParked takes an unfinished delivery behind a parked one as parked already,
 // until the core counts it. The core counts only a link's first, so no other may
 // be read whole if it is large.
 func (c *conn) weighParked() {
-	behind := c.behindBytes()
-	c.share.Set(c.parkedBytes + max(behind, c.partialBytes-unreservedBytes-c.reservedBytes))
-	c.queued = c.parkedCount > 1 || behind > 0
+	c.share.Set(c.parkedBytes + max(c.behindBytes, c.partialBytes-unreservedBytes-c.reservedBytes))
+	c.queued = c.parkedCount > 1 || c.behindBytes > 0
 }
 
 // parkedTooMuch reports whether reading must pause. One message, however large, never stops it.
@@ -102,7 +101,8 @@ func (in *incoming) retry() {
 			return
 		}
 		in.session.conn.countParked(a, -1)
-		if in.parked.pop(); in.closed && in.parked.len() == 0 {
+		in.parked.pop()
+		if in.countBehind(); in.closed && in.parked.len() == 0 {
 			in.closeProducer()
 		}
 	}
@@ -167,7 +167,7 @@ func (in *incoming) holdPartial(bytes int) error {
 		c.partialBytes += bytes
 		return nil
 	}
-	if more := c.partialBytes + bytes - c.behindBytes() - unreservedBytes - c.reservedBytes; more > 0 {
+	if more := c.partialBytes + bytes - c.behindBytes - unreservedBytes - c.reservedBytes; more > 0 {
 		for !c.core.Reserve(more) {
 			c.flush()
 			if err := c.socket.PauseUnlessGone(c.core.HasConsumers()); err != nil {
@@ -182,7 +182,7 @@ func (in *incoming) holdPartial(bytes int) error {
 
 func (c *conn) releasePartial(bytes int) {
 	c.partialBytes -= bytes
-	if spare := c.reservedBytes - max(c.partialBytes-c.behindBytes()-unreservedBytes, 0); spare > 0 {
+	if spare := c.reservedBytes - max(c.partialBytes-c.behindBytes-unreservedBytes, 0); spare > 0 {
 		c.core.Release(spare)
 		c.reservedBytes -= spare
 	}

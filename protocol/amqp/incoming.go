@@ -27,9 +27,10 @@ type incoming struct {
 	parked fifo[arrival]
 
 	// While a delivery is unfinished, first has the terms of its frames so far, and partial their payloads.
-	unfinished bool
-	first      arrival
-	partial    pieces.List
+	unfinished  bool
+	first       arrival
+	partial     pieces.List
+	behindBytes int // its part of backlog.behindBytes
 }
 
 // arrival is one delivery from the client.
@@ -133,6 +134,7 @@ func (in *incoming) keep(payload []byte) error {
 		in.session.conn.releasePartial(len(payload))
 	} else {
 		in.partial.Add(payload)
+		in.countBehind()
 	}
 	return nil
 }
@@ -187,7 +189,7 @@ func (in *incoming) dropPartial(bytes int) {
 		in.first.txn.unfinished--
 	}
 	in.unfinished, in.first, in.partial = false, arrival{}, pieces.List{}
-	if bytes > 0 {
+	if in.countBehind(); bytes > 0 {
 		in.session.conn.releasePartial(bytes)
 	}
 }
