@@ -69,7 +69,7 @@ var amqpLimits = []limit{
 	{"AMQP values of one byte", "", 100<<20 - 1024, 100<<20 - 1023, "not a format code", func(c *client, n int) string {
 		body := falses(n)
 		if c.past {
-			body[len(body)-1] = 0xff
+			body[len(body)-1], c.untimed = 0xff, true // a fault, and no limit
 		}
 		return c.sender().ask(transfers(0, value(body), false), raw.Disposition)
 	}},

@@ -57,8 +57,8 @@ var configLimits = []limit{
 	{"forwarding targets", "", 10_000, 10_001, "10000", func(c *client, n int) string {
 		return c.check("ferry.yaml", "composites:\n"+each(n, "- {queue: from%[1]d, forwardTo: to%[1]d}\n"))
 	}},
-	{"hashed password", "", 72, 73, "72", func(c *client, n int) string { return c.run(text(n), "passwd") }},
-	{"table prefix", "", 32, 33, "32", func(c *client, n int) string {
+	{"hashed password", "", 72, 73, "at most 72", func(c *client, n int) string { return c.run(text(n), "passwd") }},
+	{"table prefix", "", 32, 33, "up to 32", func(c *client, n int) string {
 		return c.check("ferry.yaml", "store: {kind: jdbc, tablePrefix: "+text(n)+"}")
 	}},
 	{"bridge window", "", 32767, 32768, "32767", func(c *client, n int) string {

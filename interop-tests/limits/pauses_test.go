@@ -134,7 +134,7 @@ func startTampered(t *testing.T, options harness.Options, flags ...string) *clie
 
 func TestReadingPausesWhileTheDiskIsBehind(t *testing.T) {
 	t.Parallel()
-	const window, count, delay = 4 << 20, 14, time.Second
+	const window, count, delay = 4 << 20, 24, 2 * time.Second
 	data := t.TempDir()
 	c := startTampered(t, harness.Options{Args: []string{"--store", "kahadb"}, Data: data},
 		"--trace-path="+filepath.Join(data, "kahadb", "db-1.log"), "--trace=fdatasync", "--inject=fdatasync:delay_enter="+delay.String())
