@@ -18,6 +18,10 @@ $stomp->connect({ login => $user, passcode => $password })->command eq 'CONNECTE
 
 if ($verb eq 'send') {
     $stomp->send_transactional({ destination => $destination, body => $_, persistent => 'true' }) or die 'no receipt' for @bodies;
+
+    # Net::Stomp asks no receipt for a COMMIT, so only this confirms the last one.
+    $stomp->send_frame(Net::Stomp::Frame->new({ command => 'DISCONNECT', headers => { receipt => 'bye' } }));
+    exit($stomp->receive_frame->command eq 'RECEIPT' ? 0 : 1);
 }
 else {
     $stomp->subscribe({ destination => $destination, ack => 'client-individual' });
