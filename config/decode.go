@@ -9,10 +9,6 @@ import (
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
-// maxEntries bounds the sections in all lists together. One takes several KiB,
-// since it has room for each of its keys, however few are given.
-const maxEntries = 30_000
-
 // decoder gives a document's text its types. It notes each fault and carries on.
 type decoder struct {
 	notes     *document.Notes
@@ -128,8 +124,8 @@ func (d *decoder) list(n *document.Node, path string, f field, value reflect.Val
 		items = []*document.Node{n}
 	}
 	if value.Type().Elem().Kind() == reflect.Struct {
-		if d.entries+len(items) > maxEntries {
-			d.fail(n, path, "policies, users, routes and the like are more than the limit of %d entries together", maxEntries)
+		if d.entries+len(items) > document.MaxEntries {
+			d.fail(n, path, "policies, users, routes and the like are more than the limit of %d entries together", document.MaxEntries)
 			return
 		}
 		d.entries += len(items)

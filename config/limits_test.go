@@ -60,9 +60,9 @@ func TestRulesDrawnInCommentsAreNotValues(t *testing.T) {
 }
 
 func TestTheEntriesOfAllListsShareALimit(t *testing.T) {
-	text := "users: [" + numbered("{name: u%d, password: p},", 10) + "]\npolicies: [" + strings.Repeat("{},", maxEntries-9) + "]"
+	text := "users: [" + numbered("{name: u%d, password: p},", 10) + "]\npolicies: [" + strings.Repeat("{},", document.MaxEntries-9) + "]"
 	wantNotes(t, loadYAML(t, text), Error, "limit of 30000 entries")
-	wantNotes(t, loadYAML(t, "policies: [{queue: ["+numbered("q%d,", maxEntries+1)+"]}]"), Error, "limit of 30000 entries")
+	wantNotes(t, loadYAML(t, "policies: [{queue: ["+numbered("q%d,", document.MaxEntries+1)+"]}]"), Error, "limit of 30000 entries")
 }
 
 func TestTheMostForwardingTargetsFitInXML(t *testing.T) {

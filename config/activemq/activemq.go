@@ -82,11 +82,25 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 		notes.Addf(document.Error, root.at(), "there is no <broker> element; is this the activemq.xml?")
 		return Translation{}
 	}
+	if countEntries(broker) > document.MaxEntries { // translating them all first would take a second
+		notes.Addf(document.Error, broker.at(), "the policies and rights are more than the limit of %d entries", document.MaxEntries)
+		return Translation{}
+	}
 	r.broker(broker)
 	for _, bean := range beans {
 		r.dismiss(bean)
 	}
 	return r.Translation
+}
+
+// countEntries counts those that the broker lists in its policy and authorization maps.
+func countEntries(broker *element) (count int) {
+	broker.walk(func(e *element) {
+		if e.name == "policyEntries" || e.name == "authorizationEntries" {
+			count += len(e.children)
+		}
+	})
+	return count
 }
 
 func absolute(path string) string {

@@ -40,6 +40,10 @@ var configLimits = []limit{
 	{"entries of lists", "", 30_000, 30_001, "30000", func(c *client, n int) string {
 		return c.check("ferry.yaml", "policies:\n"+each(n, "- {queue: q%d}\n"))
 	}},
+	{"XML policies", "", 30_000, 30_001, "30000", func(c *client, n int) string {
+		entries := each(n, `<policyEntry queue="q%d" memoryLimit="1mb" producerFlowControl="true"/>`)
+		return c.check("activemq.xml", harness.XML("<destinationPolicy><policyMap><policyEntries>"+entries+"</policyEntries></policyMap></destinationPolicy>"))
+	}},
 	{"XML values", "", 149_990, 150_001, "150000", func(c *client, n int) string {
 		return c.checkXML("<bean>" + strings.Repeat("<value/>", n) + "</bean>")
 	}},

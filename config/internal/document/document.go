@@ -20,6 +20,9 @@ const (
 	// MaxNodes counts a value again each time that an alias or a reference repeats it.
 	// A value and the notes on it can take over a KiB while they are read.
 	MaxNodes = 150_000
+	// MaxEntries bounds the sections in all lists together. One takes several KiB,
+	// since it has room for each of its keys, however few are given.
+	MaxEntries = 30_000
 )
 
 // Weight is how much a value counts toward MaxNodes. Long text counts as
