@@ -163,9 +163,22 @@ func (m Message) AppendID(dst []byte) []byte {
 		return append(dst, id...)
 	}
 	dst = append(dst, "ID-"...)
-	dst = strconv.AppendUint(dst, m.Producer(), 36)
+	dst = appendBase36(dst, m.Producer())
 	dst = append(dst, '-')
 	return strconv.AppendUint(dst, m.Sequence(), 10)
+}
+
+// appendBase36 is strconv.AppendUint with a constant base, which needs no division.
+// Every delivery of a message spells its id.
+func appendBase36(dst []byte, n uint64) []byte {
+	const digits = "0123456789abcdefghijklmnopqrstuvwxyz"
+	var text [13]byte
+	at := len(text) - 1
+	for ; n >= 36; n, at = n/36, at-1 {
+		text[at] = digits[n%36]
+	}
+	text[at] = digits[n]
+	return append(dst, text[at:]...)
 }
 
 // ID returns the message's id.
