@@ -107,8 +107,7 @@ func (c *call) pageLimit() (int, error) { return c.number("limit", 100, 1, 10_00
 // readBody decodes the request's JSON, of which there may be none. It refuses a
 // field that it does not know, since a misspelled "dryRun" must not purge.
 func (c *call) readBody(into any, maxBytes int64) error {
-	control := http.NewResponseController(c.w)
-	_ = control.SetReadDeadline(time.Now().Add(ioTimeout))
+	extendReadDeadline(c.w)
 	decoder := json.NewDecoder(http.MaxBytesReader(c.w, c.r.Body, maxBytes))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
@@ -124,7 +123,7 @@ func (c *call) readBody(into any, maxBytes int64) error {
 	if !errors.Is(err, io.EOF) {
 		return failure(http.StatusBadRequest, "the request's JSON: %v", err)
 	}
-	_ = control.SetReadDeadline(time.Time{})
+	_ = http.NewResponseController(c.w).SetReadDeadline(time.Time{})
 	return nil
 }
 
@@ -171,6 +170,10 @@ func writeHeader(w http.ResponseWriter, status int, contentType string) {
 	extendWriteDeadline(w)
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
+}
+
+func extendReadDeadline(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(ioTimeout))
 }
 
 func extendWriteDeadline(w http.ResponseWriter) {

@@ -63,7 +63,6 @@ func (c *call) sendsMuch() bool {
 	if c.r.ContentLength >= 0 {
 		return c.r.ContentLength > maxChangeBytes
 	}
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(ioTimeout))
 	ahead := bufio.NewReaderSize(c.r.Body, maxChangeBytes+1)
 	c.r.Body = io.NopCloser(ahead) // the server closes the original
 	start, _ := ahead.Peek(maxChangeBytes + 1)

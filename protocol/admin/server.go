@@ -214,6 +214,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer s.running.Done()
+	if r.ContentLength != 0 {
+		// Before it answers, net/http reads what a handler has left of a body, while the call may hold a turn.
+		extendReadDeadline(w)
+	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	s.mux.ServeHTTP(w, r)
