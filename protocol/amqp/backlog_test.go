@@ -100,6 +100,23 @@ func TestReadingPausesAtTheBoundOnParkedBytes(t *testing.T) {
 	})
 }
 
+func TestAbortedDeliveryBehindAParkedOneCountsNoLonger(t *testing.T) {
+	scenario(t, smallQueues, func(r *rig) {
+		p := r.connect().attach(senderTo(0, "full"), senderTo(1, "full"), senderTo(2, "other"))
+		p.send(0, bulky("a b c")...)
+		p.heard()
+		p.sendAs(wire.Transfer{More: true}, padded("aborted", maxParkedBytes-1<<20))
+		p.write(p.frame(nil, wire.Transfer{Aborted: true}, nil))
+		go func() {
+			p.send(1, padded("d", 2<<20))
+			p.send(2, text("free"))
+		}()
+		synctest.Wait()
+		p.want("accepted 5")
+		equal(r.t, "consumed", r.consume("full"), "a b c d")
+	})
+}
+
 func TestManyBlockedConnectionsShareOneBoundOnParkedBytes(t *testing.T) {
 	scenario(t, smallQueues, func(r *rig) {
 		const connections, each = 16, 7
