@@ -65,6 +65,31 @@ func TestTheEntriesOfAllListsShareALimit(t *testing.T) {
 	wantNotes(t, loadYAML(t, "policies: [{queue: ["+numbered("q%d,", document.MaxEntries+1)+"]}]"), Error, "limit of 30000 entries")
 }
 
+func retries(policies string) string {
+	return broker(`schedulerSupport="true"`, "<plugins><redeliveryPlugin><redeliveryPolicyMap><redeliveryPolicyMap><redeliveryPolicyEntries>"+policies+
+		"</redeliveryPolicyEntries></redeliveryPolicyMap></redeliveryPolicyMap></redeliveryPlugin></plugins>")
+}
+
+func TestTooManyPoliciesAreRefusedBeforeTheyAreTranslated(t *testing.T) {
+	for name, xml := range map[string]string{
+		"in a list":      entries("<list>" + numbered(`<policyEntry queue="q%d"/>`, document.MaxEntries+1) + "</list>"),
+		"two names each": entries(numbered(`<policyEntry topic="a%d,b%[1]d"/>`, document.MaxEntries/2+1)),
+		"of retries":     retries(numbered(`<redeliveryPolicy queue="q%d"/>`, document.MaxEntries+1)),
+	} {
+		if notes := loadXML(t, xml).Notes; len(notes) != 1 || !strings.Contains(notes[0].Text, "limit of 30000 entries") {
+			t.Errorf("%s: %d notes: %.200v", name, len(notes), notes)
+		}
+	}
+}
+
+// A retry policy's flags are looked up before the rest of it is read.
+func TestLookingAheadCountsNoValueAgain(t *testing.T) {
+	const policy = `<redeliveryPolicy queue="q%d" maximumRedeliveries="3" useExponentialBackOff="true" backOffMultiplier="2"/>`
+	if err := loadXML(t, retries(numbered(policy, document.MaxNodes/5-10))).Err(); err != nil {
+		t.Errorf("%.300v", err)
+	}
+}
+
 func TestTheMostForwardingTargetsFitInXML(t *testing.T) {
 	routes := numbered(`<compositeQueue name="a%d" forwardOnly="false"><forwardTo><queue physicalName="b%[1]d"/></forwardTo></compositeQueue>`, 10_000)
 	xml := broker("", "<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>"+routes+

@@ -93,13 +93,20 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 	return r.Translation
 }
 
-// countEntries counts those that the broker lists in its policy and authorization maps.
-func countEntries(broker *element) (count int) {
-	broker.walk(func(e *element) {
-		if e.name == "policyEntries" || e.name == "authorizationEntries" {
-			count += len(e.children)
-		}
-	})
+// countEntries counts the policies and rights written inside an element. A
+// policy is an entry for each destination that it names.
+func countEntries(e *element) (count int) {
+	switch e.kind() {
+	case "defaultEntry":
+		return 0
+	case "authorizationEntry":
+		return 1
+	case "policyEntry", "redeliveryPolicy":
+		return 1 + strings.Count(e.attribute("queue")+e.attribute("topic"), ",")
+	}
+	for _, child := range e.children {
+		count += countEntries(child)
+	}
 	return count
 }
 

@@ -55,16 +55,9 @@ func (r *reader) properties(bean *element) []property {
 	}
 	var all []property
 	for _, a := range bean.attributes {
-		if a.name == "id" || bean.name == "bean" && slices.Contains(springAttributes(), a.name) {
-			continue
+		if !isSprings(bean, a) {
+			all = append(all, r.attributeProperty(bean, a))
 		}
-		p := property{name: a.name, at: document.Origin{File: bean.file, Line: a.line, Name: "<" + bean.name + " " + a.name + ">"}}
-		if target := r.named[strings.TrimPrefix(a.value, "#")]; target != nil && strings.HasPrefix(a.value, "#") {
-			p.beans = []*element{target}
-		} else {
-			p.texts = []string{a.value}
-		}
-		all = append(all, p)
 	}
 	for _, child := range bean.children {
 		p := property{name: child.name, at: child.at(), source: child}
@@ -89,6 +82,16 @@ func (r *reader) properties(bean *element) []property {
 	return all
 }
 
+func (r *reader) attributeProperty(bean *element, a attribute) property {
+	p := property{name: a.name, at: document.Origin{File: bean.file, Line: a.line, Name: "<" + bean.name + " " + a.name + ">"}}
+	if target := r.named[strings.TrimPrefix(a.value, "#")]; target != nil && strings.HasPrefix(a.value, "#") {
+		p.beans = []*element{target}
+	} else {
+		p.texts = []string{a.value}
+	}
+	return p
+}
+
 // spend counts values as they are read, and reports whether reading may go on.
 // References and placeholders let a small file describe a huge tree, or an endless one.
 func (r *reader) spend(at document.Origin, values int) bool {
@@ -104,8 +107,10 @@ func (r *reader) spend(at document.Origin, values int) bool {
 	return r.spent <= most
 }
 
-func springAttributes() []string {
-	return []string{"class", "name", "scope", "singleton", "lazy-init", "init-method", "destroy-method", "depends-on", "autowire", "primary"}
+// isSprings reports whether an attribute is for Spring itself, and so no property of its bean.
+func isSprings(bean *element, a attribute) bool {
+	ofBeans := []string{"class", "name", "scope", "singleton", "lazy-init", "init-method", "destroy-method", "depends-on", "autowire", "primary"}
+	return a.name == "id" || bean.name == "bean" && slices.Contains(ofBeans, a.name)
 }
 
 // gather collects a property's values from Spring's ways of writing them.
@@ -133,9 +138,18 @@ func (r *reader) gather(p *property, e *element) {
 	}
 }
 
-// find returns one property of a bean, ahead of its turn.
+// find returns one property of a bean, ahead of its turn. Only the children are
+// counted again, since a bean may have any number of them.
 func (r *reader) find(bean *element, name string) (property, bool) {
-	all := r.properties(bean)
+	for _, a := range bean.attributes {
+		if a.name == name && !isSprings(bean, a) {
+			return r.attributeProperty(bean, a), true
+		}
+	}
+	if len(bean.children) == 0 {
+		return property{}, false
+	}
+	all := r.properties(&element{name: bean.name, file: bean.file, line: bean.line, children: bean.children})
 	i := slices.IndexFunc(all, func(p property) bool { return p.name == name })
 	if i < 0 {
 		return property{}, false

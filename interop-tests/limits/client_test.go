@@ -32,7 +32,7 @@ type client struct {
 	past bool
 	// offered is when the last byte so far was written, in Unix nanoseconds.
 	offered atomic.Int64
-	// untimed says that what happens past the limit is no answer, and has no time to keep.
+	// untimed says that what happens past the limit has no time to keep.
 	untimed bool
 	// spent and output are those of the last command that was run.
 	spent  cost
