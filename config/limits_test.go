@@ -75,6 +75,8 @@ func TestTooManyPoliciesAreRefusedBeforeTheyAreTranslated(t *testing.T) {
 		"in a list":      entries("<list>" + numbered(`<policyEntry queue="q%d"/>`, document.MaxEntries+1) + "</list>"),
 		"two names each": entries(numbered(`<policyEntry topic="a%d,b%[1]d"/>`, document.MaxEntries/2+1)),
 		"of retries":     retries(numbered(`<redeliveryPolicy queue="q%d"/>`, document.MaxEntries+1)),
+		"of rights": plugins("<authorizationPlugin><map><authorizationMap><authorizationEntries>" +
+			strings.Repeat("<tempDestinationAuthorizationEntry/>", document.MaxEntries+1) + "</authorizationEntries></authorizationMap></map></authorizationPlugin>"),
 	} {
 		if notes := loadXML(t, xml).Notes; len(notes) != 1 || !strings.Contains(notes[0].Text, "limit of 30000 entries") {
 			t.Errorf("%s: %d notes: %.200v", name, len(notes), notes)
@@ -82,11 +84,32 @@ func TestTooManyPoliciesAreRefusedBeforeTheyAreTranslated(t *testing.T) {
 	}
 }
 
+func TestTheEarlyCountRefusesNoPoliciesThatFit(t *testing.T) {
+	// Each of these names 16,000 destinations.
+	policies, retried := `<policyEntry queue="`+numbered("%x,", 8000)+`"/>`, `<redeliveryPolicy queue="`+numbered("%x,", 8000)+`"/>`
+	policies, retried = policies+strings.Replace(policies, "queue", "topic", 1), retried+strings.Replace(retried, "queue", "topic", 1)
+	for name, xml := range map[string]string{
+		"empty names":    entries(`<policyEntry queue="a` + strings.Repeat(",", document.MaxEntries) + `"/>`),
+		"repeated names": entries(policies + policies),
+		"two lists":      strings.Replace(retries(retried), "<plugins>", "<destinationPolicy><policyMap><policyEntries>"+policies+"</policyEntries></policyMap></destinationPolicy><plugins>", 1),
+		"a default entry": strings.Replace(entries(numbered(`<policyEntry queue="q%d"/>`, document.MaxEntries)),
+			"<policyMap>", `<policyMap><property name="defaultEntry"><policyEntry/></property>`, 1),
+	} {
+		if err := loadXML(t, xml).Err(); err != nil {
+			t.Errorf("%s: %.300v", name, err)
+		}
+	}
+}
+
 // A retry policy's flags are looked up before the rest of it is read.
 func TestLookingAheadCountsNoValueAgain(t *testing.T) {
-	const policy = `<redeliveryPolicy queue="q%d" maximumRedeliveries="3" useExponentialBackOff="true" backOffMultiplier="2"/>`
-	if err := loadXML(t, retries(numbered(policy, document.MaxNodes/5-10))).Err(); err != nil {
-		t.Errorf("%.300v", err)
+	for _, policy := range []string{
+		`<redeliveryPolicy queue="q%d" maximumRedeliveries="3" useExponentialBackOff="true" backOffMultiplier="2"/>`,
+		`<redeliveryPolicy><queue>q%d</queue><maximumRedeliveries>3</maximumRedeliveries></redeliveryPolicy>`,
+	} {
+		if err := loadXML(t, retries(numbered(policy, document.MaxNodes/5-10))).Err(); err != nil {
+			t.Errorf("%.300v", err)
+		}
 	}
 }
 

@@ -49,7 +49,8 @@ type reader struct {
 	// judged holds the elements that have had a verdict.
 	judged map[*element]bool
 	// These count toward the limits of package document.
-	parsedBytes, parsed, spent, depth, unknownNames int
+	parsedBytes, parsed, unknownNames int
+	budget
 
 	loginPlugin *element
 	// The plugins that act on what other elements have set.
@@ -82,7 +83,7 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 		notes.Addf(document.Error, root.at(), "there is no <broker> element; is this the activemq.xml?")
 		return Translation{}
 	}
-	if countEntries(broker) > document.MaxEntries { // translating them all first would take a second
+	if tooManyEntries(broker) {
 		notes.Addf(document.Error, broker.at(), "the policies and rights are more than the limit of %d entries", document.MaxEntries)
 		return Translation{}
 	}
@@ -90,24 +91,8 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 	for _, bean := range beans {
 		r.dismiss(bean)
 	}
+	r.spend(broker.at(), 0) // the last thing that was repeated may have been too much
 	return r.Translation
-}
-
-// countEntries counts the policies and rights written inside an element. A
-// policy is an entry for each destination that it names.
-func countEntries(e *element) (count int) {
-	switch e.kind() {
-	case "defaultEntry":
-		return 0
-	case "authorizationEntry":
-		return 1
-	case "policyEntry", "redeliveryPolicy":
-		return 1 + strings.Count(e.attribute("queue")+e.attribute("topic"), ",")
-	}
-	for _, child := range e.children {
-		count += countEntries(child)
-	}
-	return count
 }
 
 func absolute(path string) string {

@@ -50,7 +50,9 @@ func suggest[T any](r *reader, table map[string]T, name string) string {
 
 // properties returns those of a bean, in the order written.
 func (r *reader) properties(bean *element) []property {
-	if !r.spend(bean.at(), 1+len(bean.attributes)+len(bean.children)) {
+	at := bean.at()
+	// Each attribute's origin has a copy of the bean's name.
+	if !r.spend(at, 1+len(bean.attributes)*document.Weight(bean.name)+len(bean.children)) {
 		return nil
 	}
 	var all []property
@@ -60,22 +62,12 @@ func (r *reader) properties(bean *element) []property {
 		}
 	}
 	for _, child := range bean.children {
-		p := property{name: child.name, at: child.at(), source: child}
-		switch {
-		case child.name == "description":
-			continue
-		case child.name == "property":
-			p.name = child.attribute("name")
-			r.gather(&p, child)
-		case len(child.attributes) > 0 && child.name != "constructor-arg":
-			p.beans = []*element{child} // the element of the same name around it was left out
-		default:
-			r.gather(&p, child)
+		if child.name != "description" {
+			all = append(all, r.childProperty(child))
 		}
-		all = append(all, p)
 	}
 	for _, p := range all {
-		if !r.spend(bean.at(), len(p.beans)+len(p.texts)+document.Weight(strings.Join(p.texts, ""))-1) {
+		if !r.spend(at, len(p.beans)+len(p.texts)+document.Weight(strings.Join(p.texts, ""))-1) {
 			return nil
 		}
 	}
@@ -84,27 +76,22 @@ func (r *reader) properties(bean *element) []property {
 
 func (r *reader) attributeProperty(bean *element, a attribute) property {
 	p := property{name: a.name, at: document.Origin{File: bean.file, Line: a.line, Name: "<" + bean.name + " " + a.name + ">"}}
-	if target := r.named[strings.TrimPrefix(a.value, "#")]; target != nil && strings.HasPrefix(a.value, "#") {
-		p.beans = []*element{target}
+	if id, refers := strings.CutPrefix(a.value, "#"); refers && r.named[id] != nil {
+		p.beans = []*element{r.follow(id)}
 	} else {
 		p.texts = []string{a.value}
 	}
 	return p
 }
 
-// spend counts values as they are read, and reports whether reading may go on.
-// References and placeholders let a small file describe a huge tree, or an endless one.
-func (r *reader) spend(at document.Origin, values int) bool {
-	const most = 2 * document.MaxNodes // an element is counted as a property, and again as a bean
-	if r.spent > most {
-		return false
+func (r *reader) childProperty(child *element) property {
+	p := property{name: child.propertyName(), at: child.at(), source: child}
+	if len(child.attributes) > 0 && child.name != "property" && child.name != "constructor-arg" {
+		p.beans = []*element{child} // the element of the same name around it was left out
+	} else {
+		r.gather(&p, child)
 	}
-	if r.spent += values; r.spent > most || r.depth > document.MaxDepth {
-		r.spent = most + 1
-		r.notes.Addf(document.Error, at, "references and placeholders make the file more than %d values or %d levels",
-			document.MaxNodes, document.MaxDepth)
-	}
-	return r.spent <= most
+	return p
 }
 
 // isSprings reports whether an attribute is for Spring itself, and so no property of its bean.
@@ -116,12 +103,12 @@ func isSprings(bean *element, a attribute) bool {
 // gather collects a property's values from Spring's ways of writing them.
 func (r *reader) gather(p *property, e *element) {
 	for _, a := range e.attributes {
-		switch target := r.named[a.value]; {
+		switch {
 		case a.name == "value":
 			p.texts = append(p.texts, a.value)
 		case a.name != "ref" && a.name != "bean" && a.name != "local":
-		case target != nil:
-			p.beans = append(p.beans, target)
+		case r.named[a.value] != nil:
+			p.beans = append(p.beans, r.follow(a.value))
 		default:
 			p.texts = append(p.texts, "#"+a.value)
 		}
@@ -138,23 +125,23 @@ func (r *reader) gather(p *property, e *element) {
 	}
 }
 
-// find returns one property of a bean, ahead of its turn. Only the children are
-// counted again, since a bean may have any number of them.
+// find returns one property of a bean, ahead of its turn.
 func (r *reader) find(bean *element, name string) (property, bool) {
+	const comparedPerValue = 32
+	if !r.repeat(len(bean.children) / comparedPerValue) {
+		return property{}, false
+	}
 	for _, a := range bean.attributes {
 		if a.name == name && !isSprings(bean, a) {
-			return r.attributeProperty(bean, a), true
+			return r.attributeProperty(bean, a), r.repeat(document.Weight(a.value))
 		}
 	}
-	if len(bean.children) == 0 {
-		return property{}, false
+	for _, child := range bean.children {
+		if child.propertyName() == name {
+			return r.childProperty(child), r.repeat(child.weight())
+		}
 	}
-	all := r.properties(&element{name: bean.name, file: bean.file, line: bean.line, children: bean.children})
-	i := slices.IndexFunc(all, func(p property) bool { return p.name == name })
-	if i < 0 {
-		return property{}, false
-	}
-	return all[i], true
+	return property{}, false
 }
 
 // read applies the rules to a bean's properties. An element that gets no other

@@ -29,16 +29,11 @@ func (r *reader) transportConnector(e *element, all *listeners) {
 		r.judged[e] = true
 		return
 	}
+	var stealing bool
 	r.read(e, rules{
-		"uri":  skip,
-		"name": r.toSame(listener),
-		"allowLinkStealing": r.when(true, func(property) {
-			if uri := listener.Child("uri"); strings.Contains(uri.Text, "?") {
-				uri.Text += "&allowLinkStealing=true"
-			} else {
-				uri.Text += "?allowLinkStealing=true"
-			}
-		}),
+		"uri":                        skip,
+		"name":                       r.toSame(listener),
+		"allowLinkStealing":          r.when(true, func(property) { stealing = true }),
 		"disableAsyncDispatch":       r.when(true, r.unsupported("dispatch stays asynchronous; set dispatchAsync to false in a YAML policy")),
 		"messageAuthorizationPolicy": r.verdict(document.Error, messagePolicy),
 		"discoveryUri discoveryAgent": r.unsupported(
@@ -49,6 +44,11 @@ func (r *reader) transportConnector(e *element, all *listeners) {
 			auditNetworkProducers brokerInfo`: r.notNeeded("it concerns only OpenWire"),
 		"enableStatusMonitor displayStackTrace warnOnRemoteClose taskRunnerFactory brokerService server autoStart": r.notNeeded(javaOnly),
 	})
+	if uri := listener.Child("uri"); stealing && strings.Contains(uri.Text, "?") {
+		uri.Text += "&allowLinkStealing=true"
+	} else if stealing {
+		uri.Text += "?allowLinkStealing=true"
+	}
 }
 
 func (r *reader) transportURIs(p property, all *listeners) {
@@ -161,15 +161,19 @@ func (r *reader) networkConnector(e *element) {
 	if len(destinations) == 0 {
 		destinations = []string{"queue://NAME"}
 	}
+	name, user, at := r.fillQuietly(cmp.Or(e.attribute("name"), "network")), r.fillQuietly(e.attribute("userName")), e.at()
 	for _, destination := range destinations {
-		bridge, at := &document.Node{Shape: document.Section, At: e.at()}, e.at()
-		bridge.Set("name", fmt.Sprintf("%s-%d", r.fillQuietly(cmp.Or(e.attribute("name"), "network")), len(r.Bridges)+1), at)
+		if !r.spend(at, document.Weight(name)+document.Weight(user)+document.Weight(url)+2*document.Weight(destination)) {
+			return
+		}
+		bridge := &document.Node{Shape: document.Section, At: at}
+		bridge.Set("name", fmt.Sprintf("%s-%d", name, len(r.Bridges)+1), at)
 		bridge.Set("direction", "push", at)
 		bridge.Set("url", url, at)
 		bridge.Set("local", destination, at)
 		bridge.Set("remote", destination, at)
-		if user := e.attribute("userName"); user != "" {
-			bridge.Set("user", r.fillQuietly(user), at)
+		if user != "" {
+			bridge.Set("user", user, at)
 			bridge.Set("password.env", "BRIDGE_PASSWORD", at)
 		}
 		r.Bridges = append(r.Bridges, bridge)

@@ -15,7 +15,7 @@ type database struct {
 	url, host, port, name string
 	options               []string
 	// driver is the classes that were named, in lower case.
-	driver string
+	driver strings.Builder
 	at     document.Origin
 	faulty bool
 }
@@ -31,7 +31,7 @@ func (r *reader) dataSource(p property) {
 	}
 	db := database{at: p.at, faulty: len(p.beans) == 0}
 	r.holds(kinds{"*": func(e *element) { r.readDataSource(e, &db) }})(p)
-	if strings.Contains(db.driver, "derby") || strings.HasPrefix(db.url, "jdbc:derby:") {
+	if strings.Contains(db.driver.String(), "derby") || strings.HasPrefix(db.url, "jdbc:derby:") {
 		r.judgeProperty(p, document.Unsupported, "ferry has no Derby, and keeps the messages in SQLite in the store's folder; --dsn names another database")
 		return
 	}
@@ -48,7 +48,7 @@ var urlOption = regexp.MustCompile(`(?i)^(use|require|server|enabled)?(ssl|tls)|
 
 // readDataSource reads a pool with a JDBC URL, a driver's own class, or one wrapped around the other.
 func (r *reader) readDataSource(e *element, db *database) {
-	db.driver += strings.ToLower(e.attribute("class"))
+	db.driver.WriteString(strings.ToLower(e.attribute("class")))
 	into := func(field *string) func(property) {
 		return func(p property) {
 			text, ok := r.text(p)
@@ -68,7 +68,7 @@ func (r *reader) readDataSource(e *element, db *database) {
 		"password":                    r.to(r.Keys, "store.password"),
 		"maxActive maxTotal maxConnections maximumPoolSize maxPoolSize": r.positive(r.to(r.Keys, "store.poolSize")),
 		"driverClassName driverClass dataSourceClassName": func(p property) {
-			db.driver += strings.ToLower(r.fillQuietly(strings.Join(p.texts, "")))
+			db.driver.WriteString(strings.ToLower(r.fillQuietly(strings.Join(p.texts, ""))))
 		},
 		"constructor-arg dataSource targetDataSource dataSourceProperties": nested,
 		"connectionProperties driverProperties properties": func(p property) {
@@ -103,7 +103,7 @@ func (r *reader) readDataSource(e *element, db *database) {
 func (db *database) dsn() string {
 	dsn := db.url
 	for _, product := range []struct{ name, port string }{{"postgresql", "5432"}, {"mariadb", "3306"}, {"mysql", "3306"}} {
-		if dsn == "" && db.host+db.name != "" && strings.Contains(db.driver, product.name) {
+		if dsn == "" && db.host+db.name != "" && strings.Contains(db.driver.String(), product.name) {
 			// PostgreSQL's driver takes a port of 0 for its default.
 			port := cmp.Or(strings.TrimLeft(db.port, "0"), product.port)
 			dsn = "jdbc:" + product.name + "://" + net.JoinHostPort(cmp.Or(db.host, "localhost"), port) + "/" + url.PathEscape(db.name)

@@ -214,6 +214,8 @@ func (r *reader) valueOf(inside string, budget *int) (string, error) {
 	}
 	value, found := r.lookUp(name)
 	switch {
+	case !r.repeat(document.Weight(value)):
+		return "", errGrown
 	case found:
 		if plain, encrypted, err := r.reveal(value, r.jasypt); encrypted {
 			return plain, err

@@ -14,8 +14,12 @@ func (r *reader) text(p property) (string, bool) {
 		r.judgeProperty(p, document.Error, "expected a plain value; ferry cannot compute one from a bean")
 		return "", false
 	}
-	text, err := r.fill(strings.Join(p.texts, ""))
-	if !r.spend(p.at, document.Weight(text)-1) {
+	if r.exhausted {
+		return "", false
+	}
+	written := strings.Join(p.texts, "")
+	text, err := r.fill(written)
+	if !r.spend(p.at, max(document.Weight(written), document.Weight(text))-1) {
 		return "", false
 	}
 	if err != nil {

@@ -55,6 +55,14 @@ func (e *element) attribute(name string) string {
 	return ""
 }
 
+// propertyName returns the name of the property that a bean's child gives.
+func (e *element) propertyName() string {
+	if e.name == "property" {
+		return e.attribute("name")
+	}
+	return e.name
+}
+
 func (e *element) text() string {
 	var text strings.Builder
 	for _, run := range e.texts {

@@ -1,0 +1,67 @@
+package config
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestWhatRepeatsALongValueCountsItEachTime(t *testing.T) {
+	long, refs := strings.Repeat("x", 1<<16), strings.Repeat(`<ref bean="p"/>`, 300)
+	commas := strings.Repeat(",", 2000)
+	networks := func(xml string) string { return broker("", "<networkConnectors>"+xml+"</networkConnectors>") }
+	included := func(count int) string {
+		return "<staticallyIncludedDestinations>" + numbered(`<queue physicalName="q%d"/>`, count) + "</staticallyIncludedDestinations>"
+	}
+	sources := adapter("<jdbcPersistenceAdapter><dataSource>" + refs + "</dataSource></jdbcPersistenceAdapter>")
+	for name, xml := range map[string]string{
+		"a property that is only looked at": withBeans(adapter("<jdbcPersistenceAdapter><adapter>"+refs+"</adapter></jdbcPersistenceAdapter>"),
+			`<bean id="p" statements="#`+commas+`"/>`),
+		"a connector that is not served": withBeans(broker("", "<transportConnectors>"+refs+"</transportConnectors>"),
+			`<transportConnector id="p" uri="vm://a?`+commas+`"/>`),
+		"a class":             withBeans(plugins(refs), `<bean id="p" class="`+commas+`"/>`),
+		"an empty list":       withBeans(entries(refs), `<policyEntry id="p"><queue>`+strings.Repeat("<null/>", 2000)+"</queue></policyEntry>"),
+		"a driver's settings": withBeans(sources, `<props id="p">`+numbered(`<prop key="k%d"/>`, 1000)+"</props>"),
+		"a network connector": withBeans(networks(refs), `<networkConnector id="p">`+included(1000)+"</networkConnector>"),
+		"a connector's name":  networks(`<networkConnector name="` + long + `">` + included(300) + "</networkConnector>"),
+		"inline placeholders": withBeans(broker("", ""), `<property-placeholder><properties>`+refs+`</properties></property-placeholder>
+			<props id="p">`+numbered(`<prop key="k%d"/>`, 1000)+"</props>"),
+		"a flag that each of many properties needs": broker("", "<persistent>"+strings.Repeat("<null/>", 2000)+"</persistent>"+
+			strings.Repeat("<persistenceAdapter/>", 300)),
+		"a placeholder that fails": entries(strings.Repeat(`<policyEntry queue="${commas}${missing}"/>`, 300)),
+		"a selector that fails": broker("", `<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
+			<compositeQueue name="a"><forwardTo><filteredDestination queue="`+numbered("q%d,", 300)+`" selector="${missing}`+commas+`"/></forwardTo>
+			</compositeQueue></virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>`),
+	} {
+		if err := loadXML(t, xml, "commas="+commas).Err(); err == nil || !strings.Contains(err.Error(), "make the file more than") {
+			t.Errorf("%s: got %.200v", name, err)
+		}
+	}
+}
+
+func TestTranslatingAllocatesInProportionToTheFile(t *testing.T) {
+	allocated := func(xml string) uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		loadXML(t, xml)
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	for name, xml := range map[string]func(n int) string{
+		"a long class with many properties": func(n int) string {
+			return dataSource(`class="` + strings.Repeat("x", 100*n) + `">` + strings.Repeat("<user>a</user>", n))
+		},
+		"many classes in a data source": func(n int) string {
+			return dataSource(">" + strings.Repeat(fmt.Sprintf("<driverClass>%0200d</driverClass>", 0), n))
+		},
+		"a connector's flag, many times": func(n int) string {
+			return broker("", `<transportConnectors><transportConnector uri="stomp://127.0.0.1:1?a=`+strings.Repeat("x", 30*n)+`">`+
+				strings.Repeat("<allowLinkStealing>true</allowLinkStealing>", n)+"</transportConnector></transportConnectors>")
+		},
+	} {
+		if small, large := allocated(xml(500)), allocated(xml(2000)); large > 6*small {
+			t.Errorf("%s: %d bytes, and %d for four times the file", name, small, large)
+		}
+	}
+}
