@@ -91,6 +91,7 @@ func TestTheEarlyCountRefusesNoPoliciesThatFit(t *testing.T) {
 	for name, xml := range map[string]string{
 		"empty names":    entries(`<policyEntry queue="a` + strings.Repeat(",", document.MaxEntries) + `"/>`),
 		"repeated names": entries(policies + policies),
+		"placeholders":   entries(numbered(`<policyEntry queue="`+numbered("${a%%[1]d:%x},", 100)+`"/>`, 301)),
 		"two lists":      strings.Replace(retries(retried), "<plugins>", "<destinationPolicy><policyMap><policyEntries>"+policies+"</policyEntries></policyMap></destinationPolicy><plugins>", 1),
 		"a default entry": strings.Replace(entries(numbered(`<policyEntry queue="q%d"/>`, document.MaxEntries)),
 			"<policyMap>", `<policyMap><property name="defaultEntry"><policyEntry/></property>`, 1),

@@ -30,14 +30,32 @@ func TestWhatRepeatsALongValueCountsItEachTime(t *testing.T) {
 		"a flag that each of many properties needs": broker("", "<persistent>"+strings.Repeat("<null/>", 2000)+"</persistent>"+
 			strings.Repeat("<persistenceAdapter/>", 300)),
 		"a placeholder that fails": entries(strings.Repeat(`<policyEntry queue="${commas}${missing}"/>`, 300)),
+		"the files that a placeholder may be in": withBeans(entries(strings.Repeat(`<policyEntry queue="${missing}"/>`, 300)),
+			`<property-placeholder location="`+numbered("%d.properties,", 1100)+`"/>`),
+		"the data folder": broker(`dataDirectory="`+commas+`"`, "<persistenceAdapter><kahaDB>"+strings.Repeat("<directory>a</directory>", 300)+"</kahaDB></persistenceAdapter>"),
 		"a selector that fails": broker("", `<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
 			<compositeQueue name="a"><forwardTo><filteredDestination queue="`+numbered("q%d,", 300)+`" selector="${missing}`+commas+`"/></forwardTo>
 			</compositeQueue></virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>`),
 	} {
-		if err := loadXML(t, xml, "commas="+commas).Err(); err == nil || !strings.Contains(err.Error(), "make the file more than") {
-			t.Errorf("%s: got %.200v", name, err)
+		// What could not be read is not also reported as missing.
+		if notes := loadXML(t, xml, "commas="+commas).Notes; len(notes) != 1 || !strings.Contains(notes[0].Text, "make the file more than") {
+			t.Errorf("%s: %d notes: %.200v", name, len(notes), notes[:min(2, len(notes))])
 		}
 	}
+}
+
+func TestAReferenceThatIsNotReadCountsOnce(t *testing.T) {
+	const policy = `<policyEntry topic="t%d"><subscriptionRecoveryPolicy>
+		<fixedCountSubscriptionRecoveryPolicy maximumSize="10" broker="#broker"/></subscriptionRecoveryPolicy></policyEntry>`
+	if err := loadXML(t, strings.Replace(entries(numbered(policy, 500)), "<broker", `<broker id="broker"`, 1)).Err(); err != nil {
+		t.Errorf("%.300v", err)
+	}
+}
+
+func TestNamesInXMLAreBounded(t *testing.T) {
+	wantNotes(t, loadXML(t, withBeans(broker("", ""), "<"+strings.Repeat("a", 256)+"/>")), Error)
+	wantNotes(t, loadXML(t, withBeans(broker("", ""), "<"+strings.Repeat("a", 257)+"/>")), Error, "256 bytes in its name")
+	wantNotes(t, loadXML(t, entries(`<policyEntry queue="a" destination="a.b.c://x"/>`)), Error, `"a.b.c://x" is neither a queue:// nor a topic://`)
 }
 
 func TestTranslatingAllocatesInProportionToTheFile(t *testing.T) {

@@ -165,3 +165,7 @@ func TestLinesAreCountedWhateverEndsThem(t *testing.T) {
 		wantNotes(t, loadXML(t, text), Error, "activemq.xml:4: <policyEntry memoryLimt>")
 	}
 }
+
+func TestAnAttributeHasItsOwnLineHoweverItIsSpaced(t *testing.T) {
+	wantNotes(t, loadXML(t, "<broker\nfirst = 'third'\nsecond\n='b'\nthird='c'/>"), Error, ":2: <broker first>", ":3: <broker second>", ":5: <broker third>")
+}

@@ -64,6 +64,7 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 		Context: context, notes: notes, conf: absolute(filepath.Dir(file)), data: absolute(context.Data),
 		named: make(map[string]*element), judged: make(map[*element]bool),
 	}
+	earlier := len(*notes)
 	root := r.parse(file, text)
 	if root == nil {
 		return Translation{}
@@ -91,7 +92,11 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 	for _, bean := range beans {
 		r.dismiss(bean)
 	}
-	r.spend(broker.at(), 0) // the last thing that was repeated may have been too much
+	if !r.spend(broker.at(), 0) {
+		*notes = (*notes)[:earlier] // they would call missing what was only left unread
+		notes.Addf(document.Error, *r.exhausted, "%v", errGrown)
+		return Translation{}
+	}
 	return r.Translation
 }
 

@@ -15,9 +15,14 @@ type property struct {
 	at   document.Origin
 	// texts are its values, with their placeholders still in.
 	texts []string
-	beans []*element
+	// beans are read through open. referred are those of them that are written elsewhere.
+	beans, referred []*element
 	// source is nil for an attribute.
 	source *element
+}
+
+func (p *property) refer(bean *element) {
+	p.beans, p.referred = append(p.beans, bean), append(p.referred, bean)
 }
 
 // rules say what to do with each property of a kind of bean. A key may list
@@ -51,8 +56,7 @@ func suggest[T any](r *reader, table map[string]T, name string) string {
 // properties returns those of a bean, in the order written.
 func (r *reader) properties(bean *element) []property {
 	at := bean.at()
-	// Each attribute's origin has a copy of the bean's name.
-	if !r.spend(at, 1+len(bean.attributes)*document.Weight(bean.name)+len(bean.children)) {
+	if !r.spend(at, 1+len(bean.attributes)+len(bean.children)) {
 		return nil
 	}
 	var all []property
@@ -77,7 +81,7 @@ func (r *reader) properties(bean *element) []property {
 func (r *reader) attributeProperty(bean *element, a attribute) property {
 	p := property{name: a.name, at: document.Origin{File: bean.file, Line: a.line, Name: "<" + bean.name + " " + a.name + ">"}}
 	if id, refers := strings.CutPrefix(a.value, "#"); refers && r.named[id] != nil {
-		p.beans = []*element{r.follow(id)}
+		p.refer(r.named[id])
 	} else {
 		p.texts = []string{a.value}
 	}
@@ -108,7 +112,7 @@ func (r *reader) gather(p *property, e *element) {
 			p.texts = append(p.texts, a.value)
 		case a.name != "ref" && a.name != "bean" && a.name != "local":
 		case r.named[a.value] != nil:
-			p.beans = append(p.beans, r.follow(a.value))
+			p.refer(r.named[a.value])
 		default:
 			p.texts = append(p.texts, "#"+a.value)
 		}
@@ -184,7 +188,7 @@ func (r *reader) holds(table kinds) func(property) {
 				r.judgeProperty(p, document.Error, "expected an element, or a reference such as #id")
 			}
 		}
-		for _, bean := range p.beans {
+		for _, bean := range r.open(p) {
 			handler := pick(table, bean.kind())
 			if handler == nil && bean.name == "bean" {
 				handler = table["bean"]

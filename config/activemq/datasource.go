@@ -24,7 +24,7 @@ func (r *reader) dataSource(p property) {
 	if r.DatabaseGiven {
 		const replaced = "the database is given by --dsn or FERRY_DSN instead"
 		r.judgeProperty(p, document.NotNeeded, replaced)
-		for _, bean := range p.beans {
+		for _, bean := range r.open(p) {
 			r.judge(bean, document.NotNeeded, replaced)
 		}
 		return

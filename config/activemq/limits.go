@@ -2,6 +2,7 @@ package activemq
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/ferrymq/ferry/config/internal/document"
 )
@@ -17,33 +18,38 @@ type budget struct {
 	// spent counts the values that have been read, and repeated those that
 	// references, placeholders and looking ahead have brought in again.
 	spent, repeated, depth int
-	exhausted              bool
+	// exhausted is where the file was found to be too much.
+	exhausted *document.Origin
 }
 
 // spend counts values as they are read, and reports whether reading may go on.
-func (r *reader) spend(at document.Origin, values int) bool {
-	r.spent += values
-	if !r.exhausted && (max(r.spent, r.repeated) > mostCounted || r.depth > document.MaxDepth) {
-		r.exhausted = true
-		r.notes.Addf(document.Error, at, "%v", errGrown)
+func (b *budget) spend(at document.Origin, values int) bool {
+	b.spent += values
+	if b.exhausted == nil && (max(b.spent, b.repeated) > mostCounted || b.depth > document.MaxDepth) {
+		b.exhausted = new(at)
 	}
-	return !r.exhausted
+	return b.exhausted == nil
 }
 
 // repeat counts values that are brought in again, and reports whether there is
-// room for them. If not, the next spend says so.
+// room for them. If not, the next spend notes where.
 func (b *budget) repeat(values int) bool {
 	b.repeated += values
-	return b.repeated <= mostCounted && !b.exhausted
+	return b.repeated <= mostCounted && b.exhausted == nil
 }
 
-// follow returns the bean with an id, or nil. All of it is counted, however its reader goes about it.
-func (r *reader) follow(id string) *element {
-	target := r.named[id]
-	if target != nil && r.repeat(0) {
-		r.repeat(target.weight())
+// open returns a property's beans for reading. All of one that is referred to is
+// counted, however its reader goes about it.
+func (b *budget) open(p property) []*element {
+	for _, bean := range p.referred {
+		if !b.repeat(0) || !b.repeat(bean.weight()) {
+			break
+		}
 	}
-	return target
+	if !b.spend(p.at, 0) {
+		return nil
+	}
+	return p.beans
 }
 
 // weight is how many values an element and all inside it count as.
@@ -84,7 +90,7 @@ func (c *census) count(e *element) {
 		c.entries++
 		for _, attribute := range []string{"queue", "topic"} {
 			for _, name := range document.SplitList(e.attribute(attribute)) {
-				if len(c.named[kind]) <= document.MaxEntries {
+				if len(c.named[kind]) <= document.MaxEntries && !strings.ContainsAny(name, "{}") {
 					c.named[kind][[2]string{attribute, name}] = true
 				}
 			}

@@ -69,7 +69,7 @@ func (r *reader) readLocation(p property, location string) {
 
 // readInline takes the defaults that a configurer itself lists.
 func (r *reader) readInline(p property) {
-	for _, bean := range p.beans {
+	for _, bean := range r.open(p) {
 		bean.walk(func(e *element) {
 			name := cmp.Or(e.attribute("key"), e.attribute("name"))
 			if _, fromFile := r.placeholders.values[name]; name != "" && !fromFile {
@@ -224,8 +224,9 @@ func (r *reader) valueOf(inside string, budget *int) (string, error) {
 	case hasFallback:
 		return r.expand(fallback, budget)
 	case len(r.placeholders.unread) > 0:
-		return "", fmt.Errorf("${%s} has no value; set the variable %s, or supply %s, which could not be read",
-			name, variableFor(name), document.OneOf(r.placeholders.unread))
+		files := document.OneOf(r.placeholders.unread)
+		r.repeat(document.Weight(files))
+		return "", fmt.Errorf("${%s} has no value; set the variable %s, or supply %s, which could not be read", name, variableFor(name), files)
 	default:
 		return "", fmt.Errorf("${%s} has no value; set the variable %s, or write ${%[1]s:default}", name, variableFor(name))
 	}

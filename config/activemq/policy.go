@@ -2,6 +2,7 @@ package activemq
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -44,14 +45,19 @@ func (r *reader) strictOrder(entry *document.Node, dispatchPolicy *element) {
 	}
 }
 
+var targetKind = regexp.MustCompile(`(?i)^(temp[-_]?)?(queue|topic)$`)
+
 // targetRules read which destinations an entry is for.
 func (r *reader) targetRules(entry *document.Node) rules {
 	return rules{
 		"queue topic tempQueue tempTopic": r.toSame(entry),
 		"destination": func(p property) {
 			for _, destination := range r.destinations(p) {
-				kind, name, _ := strings.Cut(destination, "://")
-				entry.Append(kind, document.Scalar, p.at).Text = name
+				if kind, name, _ := strings.Cut(destination, "://"); targetKind.MatchString(kind) {
+					entry.Append(kind, document.Scalar, p.at).Text = name
+				} else {
+					r.judgeProperty(p, document.Error, "%q is neither a queue:// nor a topic://", destination)
+				}
 			}
 		},
 	}

@@ -32,6 +32,9 @@ func (r *reader) store(p property) {
 func (r *reader) storeFolder(kind string, isParent bool) func(property) {
 	return func(p property) {
 		text, ok := r.text(p)
+		if !r.repeat(document.Weight(r.data)) {
+			return
+		}
 		path := strings.TrimPrefix(strings.TrimSpace(text), "file:")
 		if r.DataGiven && !filepath.IsAbs(path) {
 			// Whoever names the data folder does not expect files in the working one.
@@ -118,7 +121,7 @@ func (r *reader) databaseStore(kind string) func(*element) {
 			"statements":                                statements,
 			"adapter jdbcAdapter": func(p property) {
 				r.judgeProperty(p, document.NotNeeded, "ferry chooses the SQL dialect by the URL")
-				for _, adapter := range p.beans {
+				for _, adapter := range r.open(p) {
 					if inner, found := r.find(adapter, "statements"); found {
 						statements(inner)
 					}

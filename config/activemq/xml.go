@@ -14,9 +14,14 @@ import (
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
-const maxAttributes = 256
+// The limits on one element.
+const (
+	maxAttributes = 256
+	maxNameBytes  = 256
+)
 
-var errPastLimit = fmt.Errorf("past the limit of %d values, %d levels or %d attributes an element", document.MaxNodes, document.MaxDepth, maxAttributes)
+var errPastLimit = fmt.Errorf("past the limit of %d values or %d levels, or an element has over %d attributes or %d bytes in its name",
+	document.MaxNodes, document.MaxDepth, maxAttributes, maxNameBytes)
 
 // element is an XML element. Names have no name space, since a file may give
 // ActiveMQ's a prefix, make it the default, or leave it out.
@@ -204,7 +209,8 @@ func (r *reader) parseLines(file string, lines []string) (*element, int, error) 
 		parent := open[len(open)-1]
 		switch token := token.(type) {
 		case xml.StartElement:
-			if r.parsed += 1 + len(token.Attr); r.parsed > document.MaxNodes || len(open) > document.MaxDepth || len(token.Attr) > maxAttributes {
+			r.parsed += 1 + len(token.Attr)
+			if r.parsed > document.MaxNodes || len(open) > document.MaxDepth || len(token.Attr) > maxAttributes || len(token.Name.Local) > maxNameBytes {
 				return nil, line, errPastLimit
 			}
 			e, err := newElement(token, file, line, lines[min(line, len(lines))-1:min(end, len(lines))])
@@ -251,9 +257,19 @@ func newElement(start xml.StartElement, file string, line int, source []string) 
 			return nil, fmt.Errorf("<%s> has %s twice", e.name, name)
 		}
 		if len(source) > 1 {
-			offset += max(0, slices.IndexFunc(source[offset:], func(s string) bool { return strings.Contains(s, name+"=") }))
+			offset += max(0, slices.IndexFunc(source[offset:], func(line string) bool { return startsAttribute(line, name) }))
 		}
 		e.attributes = append(e.attributes, attribute{name, a.Value, line + offset})
 	}
 	return e, nil
+}
+
+// startsAttribute reports whether a line has a name with its = after it, or with nothing after it.
+func startsAttribute(line, name string) bool {
+	for {
+		_, after, found := strings.Cut(line, name)
+		if line = strings.TrimLeft(after, " \t"); !found || line == "" || line[0] == '=' {
+			return found
+		}
+	}
 }

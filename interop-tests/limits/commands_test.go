@@ -56,6 +56,7 @@ var configLimits = []limit{
 		return verdict(!strings.Contains(c.output, "is not read"), c.output)
 	}},
 	{"XML attributes", "", 256, 257, "256 attributes", func(c *client, n int) string { return c.checkXML("<bean" + each(n, ` a%d=""`) + "/>") }},
+	{"XML element name", "", 256, 257, "256 bytes", func(c *client, n int) string { return c.checkXML("<" + strings.Repeat("a", n) + "/>") }},
 	{"value with placeholders", "", 64 << 10, 64<<10 + 1, "64 KiB", func(c *client, n int) string { return c.checkPassword("${a:x}" + text(n-1)) }},
 	{"placeholders", "", 256, 257, "256 placeholders", func(c *client, n int) string { return c.checkPassword(strings.Repeat("${a:x}", n)) }},
 	{"forwarding targets", "", 10_000, 10_001, "10000", func(c *client, n int) string {
