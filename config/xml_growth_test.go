@@ -55,7 +55,6 @@ func TestAReferenceThatIsNotReadCountsOnce(t *testing.T) {
 func TestNamesInXMLAreBounded(t *testing.T) {
 	wantNotes(t, loadXML(t, withBeans(broker("", ""), "<"+strings.Repeat("a", 256)+"/>")), Error)
 	wantNotes(t, loadXML(t, withBeans(broker("", ""), "<"+strings.Repeat("a", 257)+"/>")), Error, "256 bytes in its name")
-	wantNotes(t, loadXML(t, entries(`<policyEntry queue="a" destination="a.b.c://x"/>`)), Error, `"a.b.c://x" is neither a queue:// nor a topic://`)
 }
 
 func TestTranslatingAllocatesInProportionToTheFile(t *testing.T) {

@@ -169,3 +169,7 @@ func TestLinesAreCountedWhateverEndsThem(t *testing.T) {
 func TestAnAttributeHasItsOwnLineHoweverItIsSpaced(t *testing.T) {
 	wantNotes(t, loadXML(t, "<broker\nfirst = 'third'\nsecond\n='b'\nthird='c'/>"), Error, ":2: <broker first>", ":3: <broker second>", ":5: <broker third>")
 }
+
+func TestAPolicysDestinationIsAQueueOrATopic(t *testing.T) {
+	wantNotes(t, loadXML(t, entries(`<policyEntry queue="a" destination="a.b.c://x"/>`)), Error, `"a.b.c://x" is neither a queue:// nor a topic://`)
+}

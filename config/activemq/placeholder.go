@@ -169,8 +169,8 @@ func (r *reader) fill(text string) (string, error) {
 	if start := strings.Index(text, "#{"); start >= 0 && strings.Contains(text[start:], "}") {
 		return "", errors.New("ferry cannot compute a Spring expression, #{…}; write the value, or a ${placeholder}")
 	}
-	budget := maxPlaceholders
-	text, err := r.expand(text, &budget)
+	left := maxPlaceholders
+	text, err := r.expand(text, &left)
 	if err == nil {
 		text, _, err = r.reveal(text, r.jasypt)
 	}
@@ -185,18 +185,18 @@ func (r *reader) fillQuietly(text string) string {
 	return text
 }
 
-func (r *reader) expand(text string, budget *int) (string, error) {
+func (r *reader) expand(text string, left *int) (string, error) {
 	var out strings.Builder
 	for {
 		before, inside, after, found := cutPlaceholder(text)
-		if out.WriteString(before); out.Len() > maxFilledBytes || *budget < 0 {
+		if out.WriteString(before); out.Len() > maxFilledBytes || *left < 0 {
 			return "", fmt.Errorf("the value is over %d KiB or needs over %d placeholders; does one refer to itself?", maxFilledBytes>>10, maxPlaceholders)
 		}
 		if !found {
 			return out.String(), nil
 		}
-		*budget--
-		value, err := r.valueOf(inside, budget)
+		*left--
+		value, err := r.valueOf(inside, left)
 		if err != nil {
 			return "", err
 		}
@@ -206,9 +206,9 @@ func (r *reader) expand(text string, budget *int) (string, error) {
 }
 
 // valueOf takes what stands between a placeholder's braces.
-func (r *reader) valueOf(inside string, budget *int) (string, error) {
+func (r *reader) valueOf(inside string, left *int) (string, error) {
 	name, fallback, hasFallback := strings.Cut(inside, ":")
-	name, err := r.expand(name, budget)
+	name, err := r.expand(name, left)
 	if err != nil {
 		return "", err
 	}
@@ -220,9 +220,9 @@ func (r *reader) valueOf(inside string, budget *int) (string, error) {
 		if plain, encrypted, err := r.reveal(value, r.jasypt); encrypted {
 			return plain, err
 		}
-		return r.expand(value, budget)
+		return r.expand(value, left)
 	case hasFallback:
-		return r.expand(fallback, budget)
+		return r.expand(fallback, left)
 	case len(r.placeholders.unread) > 0:
 		files := document.OneOf(r.placeholders.unread)
 		r.repeat(document.Weight(files))

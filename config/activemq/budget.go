@@ -2,7 +2,6 @@ package activemq
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/ferrymq/ferry/config/internal/document"
 )
@@ -35,6 +34,10 @@ func (b *budget) spend(at document.Origin, values int) bool {
 // room for them. If not, the next spend notes where.
 func (b *budget) repeat(values int) bool {
 	b.repeated += values
+	return b.mayRepeat()
+}
+
+func (b *budget) mayRepeat() bool {
 	return b.repeated <= mostCounted && b.exhausted == nil
 }
 
@@ -42,9 +45,10 @@ func (b *budget) repeat(values int) bool {
 // counted, however its reader goes about it.
 func (b *budget) open(p property) []*element {
 	for _, bean := range p.referred {
-		if !b.repeat(0) || !b.repeat(bean.weight()) {
-			break
+		if !b.mayRepeat() {
+			break // Weighing a bean walks all of it.
 		}
+		b.repeat(bean.weight())
 	}
 	if !b.spend(p.at, 0) {
 		return nil
@@ -64,40 +68,4 @@ func (e *element) weight() (values int) {
 		}
 	})
 	return values
-}
-
-// census counts the policies and rights that are plainly written, so that too
-// many are refused without the second that it takes to translate them. It may
-// count fewer than package config will, but never more.
-type census struct {
-	entries int
-	// named holds the destinations that each kind of policy names.
-	named map[string]map[[2]string]bool
-}
-
-func tooManyEntries(broker *element) bool {
-	c := census{named: map[string]map[[2]string]bool{"policyEntry": {}, "redeliveryPolicy": {}}}
-	c.count(broker)
-	return max(c.entries, len(c.named["policyEntry"]), len(c.named["redeliveryPolicy"])) > document.MaxEntries
-}
-
-func (c *census) count(e *element) {
-	switch kind := e.kind(); {
-	case e.propertyName() == "defaultEntry":
-	case kind == "authorizationEntry" || kind == "tempDestinationAuthorizationEntry":
-		c.entries++
-	case c.named[kind] != nil:
-		c.entries++
-		for _, attribute := range []string{"queue", "topic"} {
-			for _, name := range document.SplitList(e.attribute(attribute)) {
-				if len(c.named[kind]) <= document.MaxEntries && !strings.ContainsAny(name, "{}") {
-					c.named[kind][[2]string{attribute, name}] = true
-				}
-			}
-		}
-	default:
-		for _, child := range e.children {
-			c.count(child)
-		}
-	}
 }
