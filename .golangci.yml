@@ -59,6 +59,7 @@ linters:
             - github.com/ferrymq/ferry/interop-tests
             - github.com/ferrymq/ferry/protocol/bench
             - github.com/ferrymq/ferry/storage/storetest/database
+            - github.com/ferrymq/ferry/storage/storetest/loopback
           deny:
             - {pkg: github.com/ferrymq/ferry, desc: these tests drive the binary from outside}
 

@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 	"github.com/ferrymq/ferry/interop-tests/internal/peers"
 	"github.com/ferrymq/ferry/storage/storetest/database"
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 // A setup is how the brokers are configured for a workload. No one tuning of
@@ -49,7 +50,7 @@ func (c *comparison) prepare(t *testing.T, name string, s setup) *broker {
 	at := site{setup: s, Dir: t.TempDir()}
 	if s.tls {
 		authority := harness.NewCA(t)
-		at.Keys, b.trust, b.secure = authority.Issue(t, name), authority.Client(nil), harness.FreeAddr(t)
+		at.Keys, b.trust, b.secure = authority.Issue(t, name), authority.Client(nil), loopback.FreeAddr(t)
 	}
 	if s.postgres {
 		at.Database = c.postgres.Create(t)
@@ -66,7 +67,7 @@ func (c *comparison) prepare(t *testing.T, name string, s setup) *broker {
 }
 
 func (b *broker) prepareFerry(at site) {
-	b.stomp, b.amqp, b.http = harness.FreeAddr(b.t), harness.FreeAddr(b.t), harness.FreeAddr(b.t)
+	b.stomp, b.amqp, b.http = loopback.FreeAddr(b.t), loopback.FreeAddr(b.t), loopback.FreeAddr(b.t)
 	yaml := fmt.Sprintf("%s\nhttp: {address: %q, profiles: %t}\nlisteners:\n- stomp://%s\n- amqp://%s\n", at.yaml, b.http, b.isProfiled(), b.stomp, b.amqp)
 	if at.Keys != nil {
 		yaml += fmt.Sprintf("- stomp+ssl://%s\ntls: {cert: %q, key: %q}\n", b.secure, at.Keys.CertFile, at.Keys.KeyFile)
@@ -86,7 +87,7 @@ func (b *broker) prepareFerry(at site) {
 var activeMQTemplate string
 
 func (b *broker) prepareActiveMQ(at site) {
-	b.stomp = harness.FreeAddr(b.t)
+	b.stomp = loopback.FreeAddr(b.t)
 	connector := "stomp://" + b.stomp
 	switch {
 	case at.noDelay:

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 // proxy is a loopback address whose connections can be cut, and led to another server.
@@ -36,7 +37,7 @@ type tunnel struct {
 }
 
 func startProxy(t *testing.T, target string) *proxy {
-	listener, err := net.Listen("tcp", harness.FreeAddr(t))
+	listener, err := net.Listen("tcp", loopback.FreeAddr(t))
 	harness.Must(t, err)
 	p := &proxy{addr: listener.Addr().String(), target: target}
 	p.changed.L = &p.mu

@@ -3,7 +3,6 @@ package bridge
 import (
 	"context"
 	"errors"
-	"net"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +21,7 @@ import (
 	"github.com/ferrymq/ferry/protocol/transport"
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/memory"
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -87,7 +87,7 @@ type node struct {
 }
 
 func newNode(t testing.TB, name string, configure ...func(*core.Options, *node)) *node {
-	n := &node{t: t, name: name, store: &gatedStore{Store: memory.New()}, address: "127.0.0.1:0"}
+	n := &node{t: t, name: name, store: &gatedStore{Store: memory.New()}, address: loopback.FreeAddr(t)}
 	options := core.Options{Name: name, Store: n.store, Settings: policy.DefaultSettings(), Log: zerolog.Nop()}
 	for _, change := range configure {
 		change(&options, n)
@@ -116,9 +116,8 @@ func (n *node) listen() {
 	var err error
 	n.listener, err = transport.New(transport.Options{STOMP: stomp.NewHandler(n.broker), AMQP: amqpfront.NewHandler(n.broker), TLS: n.tls, Settings: n.settings, Log: zerolog.Nop()})
 	must(n.t, err)
-	var port net.Listener
-	eventually(n.t, "the port to be free", func() bool { port, err = transport.Bind(n.address); return err == nil })
-	n.address = port.Addr().String()
+	port, err := transport.Bind(n.address)
+	must(n.t, err)
 	n.listener.Serve(port)
 }
 

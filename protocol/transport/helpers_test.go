@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 const patience = 30 * time.Second
@@ -129,7 +131,7 @@ func (f *fixture) pipe() net.Conn {
 
 func (f *fixture) listen() (address string) {
 	f.t.Helper()
-	port, err := Bind("127.0.0.1:0")
+	port, err := Bind(loopback.FreeAddr(f.t))
 	if err != nil {
 		f.t.Fatal(err)
 	}

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 // Options say how to start a broker. The zero Options give the defaults, on free ports.
@@ -77,7 +79,7 @@ func New(t testing.TB, options Options) *Broker {
 // Addr returns the loopback address of this name, choosing it on first use.
 func (b *Broker) Addr(name string) string {
 	if b.addrs[name] == "" {
-		b.addrs[name] = FreeAddr(b.t)
+		b.addrs[name] = loopback.FreeAddr(b.t)
 	}
 	return b.addrs[name]
 }

@@ -1,5 +1,5 @@
 // Package harness runs the ferry binary for tests that drive it from outside.
-// It imports no ferry package, so that a mistake in one cannot cancel itself out.
+// It imports none of the broker's packages, so that a mistake in one cannot cancel itself out.
 //
 // Whatever it starts ends with the test. A method fails the test when it cannot
 // do its job, so call it from the test's own goroutine.
@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -121,32 +120,6 @@ func Eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
-}
-
-// portsGiven holds the UDP port of the same number for each port given out. Test
-// packages run side by side, and this keeps them off a port whose broker is down or yet to start.
-var portsGiven sync.Map
-
-// FreeAddr returns a loopback address that nothing listens on. Its port is below
-// those that the system gives to outgoing connections, so it stays free across a restart.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	var err error
-	for range 1000 {
-		addr := fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(10000))
-		var claim net.PacketConn
-		if claim, err = net.ListenPacket("udp", addr); err != nil {
-			continue
-		}
-		portsGiven.Store(addr, claim)
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", addr); err == nil {
-			Must(t, listener.Close())
-			return addr
-		}
-	}
-	t.Fatalf("no free port: %v", err)
-	return ""
 }
 
 // Port returns the port of an address.

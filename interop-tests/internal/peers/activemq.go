@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 const activeMQHome = "/usr/share/activemq"
@@ -81,7 +82,7 @@ log4j.appender.console.layout=org.apache.log4j.SimpleLayout
 // StartActiveMQ starts a broker and waits until it is ready.
 func StartActiveMQ(t testing.TB, o ActiveMQOptions) *ActiveMQ {
 	t.Helper()
-	a := &ActiveMQ{t: t, dir: t.TempDir(), STOMP: harness.FreeAddr(t), OpenWire: harness.FreeAddr(t)}
+	a := &ActiveMQ{t: t, dir: t.TempDir(), STOMP: loopback.FreeAddr(t), OpenWire: loopback.FreeAddr(t)}
 	a.Data = filepath.Join(a.dir, "data")
 	a.Scheduler = filepath.Join(a.Data, "peer", "scheduler")
 	store := cmp.Or(o.Store, `<kahaDB directory="${data}/kahadb"/>`)

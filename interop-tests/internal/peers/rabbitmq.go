@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/interop-tests/internal/harness"
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 // RabbitMQ is a broker that keeps its addresses and data across restarts. Its
@@ -45,19 +46,19 @@ func StartRabbitMQ(t testing.TB) *RabbitMQ {
 func NewRabbitMQ(t testing.TB, config string) *RabbitMQ {
 	t.Helper()
 	dir, prefix := t.TempDir(), rabbitMQPrefix(t)
-	r := &RabbitMQ{t: t, AMQP: harness.FreeAddr(t), STOMP: harness.FreeAddr(t), program: harness.Need(t, prefix+"/bin/rabbitmq-server")}
+	r := &RabbitMQ{t: t, AMQP: loopback.FreeAddr(t), STOMP: loopback.FreeAddr(t), program: harness.Need(t, prefix+"/bin/rabbitmq-server")}
 	harness.Must(t, os.WriteFile(dir+"/rabbitmq.conf", append(fmt.Appendf(nil, rabbitMQConfig, r.AMQP, r.STOMP), config...), 0o600))
 	harness.Must(t, os.WriteFile(dir+"/plugins", []byte("[rabbitmq_stomp].\n"), 0o600))
 
 	// Erlang would start its port mapper as a daemon, which outlives the test.
-	mapper := harness.FreeAddr(t)
+	mapper := loopback.FreeAddr(t)
 	harness.Spawn(t, harness.Command(prefix+"/bin/epmd", "-address", "127.0.0.1", "-port", harness.Port(mapper)))
 	harness.Eventually(t, "Erlang's port mapper", func() bool { return harness.Listening(mapper) })
 
 	r.env = []string{
 		"PATH=" + prefix + "/bin:" + os.Getenv("PATH"), "CONDA_PREFIX=" + prefix, "HOME=" + dir,
 		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + harness.Port(mapper),
-		"RABBITMQ_NODENAME=peer@localhost", "RABBITMQ_DIST_PORT=" + harness.Port(harness.FreeAddr(t)),
+		"RABBITMQ_NODENAME=peer@localhost", "RABBITMQ_DIST_PORT=" + harness.Port(loopback.FreeAddr(t)),
 		"RABBITMQ_CONFIG_FILE=" + dir + "/rabbitmq.conf", "RABBITMQ_ENABLED_PLUGINS_FILE=" + dir + "/plugins",
 		// Erlang's schedulers spin while they wait, which starves a small machine.
 		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",

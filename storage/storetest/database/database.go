@@ -2,7 +2,7 @@
 
 // Package database runs real database servers for tests: Debian's postgresql
 // and mariadb-server, each on a free loopback port in a temporary folder. It
-// works as root, too, and imports no ferry package.
+// works as root, too, and imports none of the broker's packages.
 //
 // A method fails the test when it cannot do its job.
 package database

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -17,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/storage/storetest/loopback"
 )
 
 const patience = 2 * time.Minute
@@ -55,7 +56,7 @@ func newServer(t testing.TB, product Product) *Server {
 	// t.TempDir is closed to other users, and can be too long for a socket's name.
 	dir, err := os.MkdirTemp("", "database")
 	must(t, err)
-	s := &Server{Product: product, Addr: freeAddr(), dir: dir}
+	s := &Server{Product: product, Addr: loopback.FreeAddr(t), dir: dir}
 	t.Cleanup(func() {
 		s.Kill(t)
 		if log := s.log(); t.Failed() {
@@ -74,21 +75,10 @@ func newServer(t testing.TB, product Product) *Server {
 	return s
 }
 
-// freeAddr stays below the ports given to outgoing connections, one of which
-// could otherwise take it during a restart.
-func freeAddr() string {
-	for {
-		addr := fmt.Sprint("127.0.0.1:", 6000+rand.IntN(2000))
-		if listener, err := net.Listen("tcp", addr); err == nil && listener.Close() == nil {
-			return addr
-		}
-	}
-}
-
 func (s *Server) data() string { return filepath.Join(s.dir, "data") }
 
 func (s *Server) port() string {
-	_, port, _ := net.SplitHostPort(s.Addr) // freeAddr made it
+	_, port, _ := net.SplitHostPort(s.Addr) // FreeAddr made it
 	return port
 }
 
