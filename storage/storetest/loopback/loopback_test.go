@@ -31,7 +31,7 @@ func TestAnAddressIsFreeWhileProcessesStart(t *testing.T) {
 			}
 		})
 	}
-	for range 200 {
+	for range 500 {
 		_ = listen(t, FreeAddr(t)).Close()
 	}
 }
