@@ -2,9 +2,6 @@ package config
 
 import (
 	"reflect"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/ferrymq/ferry/config/internal/document"
 )
@@ -16,11 +13,11 @@ type decoder struct {
 	// origins says where each key that was given was written, by its path.
 	origins map[string]Origin
 	// failed holds the paths whose fault has been reported.
-	failed               map[string]bool
-	unknownKeys, entries int
+	failed                   map[string]bool
+	unknownKeys, secretBytes int
 }
 
-func (d *decoder) origin(n *document.Node, path string) Origin {
+func originOf(n *document.Node, path string) Origin {
 	at := n.At
 	if at.Name == "" {
 		at.Name = path
@@ -30,12 +27,12 @@ func (d *decoder) origin(n *document.Node, path string) Origin {
 
 func (d *decoder) fail(n *document.Node, path, format string, args ...any) {
 	d.failed[path] = true
-	d.notes.Addf(document.Error, d.origin(n, path), format, args...)
+	d.notes.Addf(document.Error, originOf(n, path), format, args...)
 }
 
 // decode sets value, which holds its default, from n.
 func (d *decoder) decode(n *document.Node, path string, f field, value reflect.Value) {
-	d.origins[path] = d.origin(n, path)
+	d.origins[path] = originOf(n, path)
 	switch {
 	case n.Shape == document.Invalid:
 		d.failed[path] = true
@@ -79,7 +76,7 @@ func (d *decoder) section(n *document.Node, path string, value reflect.Value) {
 	switch short, ok := shortField(value.Type()); {
 	case n.Shape == document.Scalar && ok:
 		lone := *n
-		lone.At = d.origin(n, path)
+		lone.At = originOf(n, path)
 		d.decode(&lone, join(path, short.name), short, value.FieldByIndex(short.index))
 	case n.Shape != document.Section:
 		d.fail(n, path, "expected keys below it, such as `%s:`", fields[0].name)
@@ -87,14 +84,12 @@ func (d *decoder) section(n *document.Node, path string, value reflect.Value) {
 	}
 	firstLine := make(map[string]int)
 	for _, child := range n.Children {
-		key := fold(child.Key)
-		i := slices.IndexFunc(fields, func(f field) bool { return f.folded == key })
-		if i < 0 {
+		f, known := fieldNamed(value.Type(), child.Key)
+		if !known {
 			d.failed[path] = true
 			d.unknownKey(child, path, fields)
 			continue
 		}
-		f := fields[i]
 		if line, twice := firstLine[f.name]; twice {
 			d.fail(child, join(path, f.name), "already set on line %d; keep one of the two", line)
 			continue
@@ -109,27 +104,25 @@ func (d *decoder) section(n *document.Node, path string, value reflect.Value) {
 		}
 		if key := join(path, f.name); !d.failed[key] {
 			d.failed[key] = true
-			d.notes.Addf(document.Error, d.origin(n, path), "needs `%s:`. %s", f.name, f.tag.Get("doc"))
+			d.notes.Addf(document.Error, originOf(n, path), "needs `%s:`. %s", f.name, f.tag.Get("doc"))
 		}
 	}
 }
 
+// itemsOf returns the items of a list, which may be written as its only one.
+func itemsOf(list *document.Node) []*document.Node {
+	if list.Shape == document.Scalar {
+		return []*document.Node{list}
+	}
+	return list.Children
+}
+
 func (d *decoder) list(n *document.Node, path string, f field, value reflect.Value) {
-	items, isNames := n.Children, value.Type() == reflect.TypeFor[Names]()
-	switch n.Shape {
-	case document.Section:
+	if n.Shape == document.Section {
 		d.fail(n, path, "expected a list; start each entry with `- `")
 		return
-	case document.Scalar:
-		items = []*document.Node{n}
 	}
-	if value.Type().Elem().Kind() == reflect.Struct {
-		if d.entries+len(items) > document.MaxEntries {
-			d.fail(n, path, "policies, users, routes and the like are more than the limit of %d entries together", document.MaxEntries)
-			return
-		}
-		d.entries += len(items)
-	}
+	items, isNames := itemsOf(n), value.Type() == reflect.TypeFor[Names]()
 	value.Set(reflect.MakeSlice(value.Type(), 0, len(items)))
 	for i, source := range items {
 		item := reflect.New(value.Type().Elem()).Elem()
@@ -142,37 +135,5 @@ func (d *decoder) list(n *document.Node, path string, f field, value reflect.Val
 		} else {
 			value.Set(reflect.Append(value, item))
 		}
-	}
-}
-
-var variableReference = regexp.MustCompile(`^\$\{(\w+)\}$`)
-
-// secret decodes a Secret. No error quotes it.
-func (d *decoder) secret(n *document.Node, path string, value reflect.Value) {
-	if n.Shape == document.Scalar {
-		if name := variableReference.FindStringSubmatch(n.Text); name != nil && n.At.File != "" {
-			d.fail(n, path, "placeholders are not filled in here; write {env: %s}", name[1])
-		}
-		value.SetString(n.Text)
-		return
-	}
-	if len(n.Children) != 1 || n.Children[0].Shape != document.Scalar {
-		d.fail(n, path, "expected the text itself, {file: PATH} or {env: NAME}")
-		return
-	}
-	switch source := n.Children[0]; fold(source.Key) {
-	case "env":
-		if value.SetString(d.variables[source.Text]); value.Len() == 0 {
-			d.fail(n, path, "the variable %s is not set", source.Text)
-		}
-	case "file":
-		text, err := document.ReadText(resolve(source))
-		if value.SetString(strings.TrimRight(text, "\r\n")); err != nil {
-			d.fail(n, path, "%v", err)
-		} else if value.Len() == 0 {
-			d.fail(n, path, "%s is empty", resolve(source))
-		}
-	default:
-		d.fail(n, path, "expected the text itself, {file: PATH} or {env: NAME}")
 	}
 }

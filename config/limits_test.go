@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -160,5 +161,70 @@ func TestTheSearchForLoopsLooksOnlyAtRoutesThatMayFollow(t *testing.T) {
 	}
 	if got := fmt.Sprint(indexRoutes(routes).after(&routes[1])); got != "[[2] [0]]" {
 		t.Errorf("after the route to q.1 come %.80s", got)
+	}
+}
+
+func TestTheFilesThatActiveMQXMLNamesShareItsLimits(t *testing.T) {
+	const module = jaas + "PropertiesLoginModule sufficient " + jaas + `properties.user="u" ` + jaas + `properties.group="g";`
+	locations := func(count int) string {
+		return withBeans(broker(`brokerName="${name:fallback}"`, ""), `<property-placeholder location="`+strings.Repeat("p,", count)+`"/>`)
+	}
+	for name, c := range map[string]struct{ xml, file, text, want string }{
+		"properties":                {locations(1), "p", strings.Repeat("a\r", document.MaxNodes), "p takes…150000 values"},
+		"properties, named often":   {locations(200), "p", numbered("a%d=b\n", 1000), "p takes…150000 values"},
+		"blank lines, named often":  {locations(10), "p", strings.Repeat("\n", 1<<20), "p takes…8 MiB"},
+		"too large for one reading": {locations(1), "p", strings.Repeat("\n", document.MaxFileBytes+1), "p takes…8 MiB"},
+		"members of a group":        {"", "g", "g=" + strings.Repeat("a,", document.MaxNodes), "g takes…150000 values"},
+		"login modules":             {"", "login.config", "activemq-domain {" + strings.Repeat(module, 200) + "};", "u takes…150000 values"},
+		"login.config":              {"", "login.config", strings.Repeat("//\n", document.MaxNodes), "login.config takes…150000 values"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			files := map[string]string{
+				"a.xml": cmp.Or(c.xml, plugins("<jaasAuthenticationPlugin/>")), "login.config": "activemq-domain {" + module + "};",
+				"u": numbered("u%d=p\n", 1000), "g": "g=u1",
+			}
+			files[c.file] = c.text
+			wantNotes(t, loadFiles(t, files, "a.xml"), Error, c.want)
+		})
+	}
+}
+
+func TestTheMostUsersFitInPropertiesFiles(t *testing.T) {
+	valid(t, loadFiles(t, map[string]string{
+		"a.xml":        plugins("<jaasAuthenticationPlugin/>"),
+		"login.config": "activemq-domain { " + jaas + "PropertiesLoginModule required " + jaas + `properties.user="u" ` + jaas + `properties.group="g"; };`,
+		"u":            numbered("u%d=p\r\n\r\n", document.MaxEntries),
+		"g":            numbered("g%d="+numbered("u%d,", document.MaxEntries)+"\n", 3),
+	}, "a.xml"))
+}
+
+func TestSecretsShareALimit(t *testing.T) {
+	large := strings.Repeat("x", document.MaxFileBytes/8)
+	for _, source := range []string{"{file: large}", "{env: LARGE}", "{file: larger}"} {
+		users := func(count int) *Config {
+			return loadFiles(t, map[string]string{
+				"ferry.yaml": "users:\n" + numbered("- {name: u%d, password: "+source+"}\n", count),
+				"large":      large, "larger": strings.Repeat(large, 9),
+			}, "ferry.yaml", "LARGE="+large)
+		}
+		wantNotes(t, users(20), Error, "password…limit of 8 MiB")
+		if source != "{file: larger}" {
+			valid(t, users(8))
+		}
+	}
+}
+
+func TestTooManyEntriesAreOneErrorAndAreNotDecoded(t *testing.T) {
+	const faulty = "{queue: z, memoryLimit: lots}"
+	for name, cfg := range map[string]*Config{
+		"of two lists":        loadYAML(t, "policies: ["+faulty+"]\nusers: ["+strings.Repeat("{},", document.MaxEntries)+"]"),
+		"of a list in a list": loadYAML(t, "policies: ["+faulty+"]\nComposites: [{forward_to: ["+strings.Repeat("a,", document.MaxEntries)+"]}]"),
+		"named by policies":   loadYAML(t, "policies: ["+faulty+","+numbered("{queue: 'a%d,b%[1]d'},", 20_000)+"]"),
+		"named by retries":    loadYAML(t, "policies: ["+faulty+"]\nretries: ["+numbered("{Topic: [a%d, b%[1]d]},", 20_000)+"]"),
+		"named in elements":   loadXML(t, entries(numbered("<policyEntry><queue>a%d,b%[1]d</queue></policyEntry>\n", 20_000))),
+	} {
+		if len(cfg.Notes) != 1 || !strings.Contains(cfg.Notes[0].Text, "limit of 30000 entries") {
+			t.Errorf("%s: %d notes: %.200v", name, len(cfg.Notes), cfg.Notes[0])
+		}
 	}
 }

@@ -69,7 +69,11 @@ func load(sources Sources) (*Config, activemq.Translation) {
 	fromVariables, fromFlags := l.decode(l.readVariables()), l.decode(flags)
 
 	config := &Config{File: cmp.Or(sources.File, l.variables["FERRY_CONFIG"])}
-	translation := l.readFile(config.File, l.merge(fromVariables, fromFlags))
+	overrides, earlier := l.merge(fromVariables, fromFlags), len(l.notes)
+	translation := l.readFile(config.File, overrides)
+	if excess := excessOfEntries(translation.Keys); excess != nil {
+		translation, l.notes = activemq.Translation{}, append(l.notes[:earlier], *excess)
+	}
 	config.Unreadable = config.File != "" && translation.Keys == nil
 	fromFile := l.decode(translation.Keys)
 	merged := l.merge(fromFile, fromVariables, fromFlags)

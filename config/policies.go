@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/config/internal/document"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 )
@@ -47,10 +46,6 @@ func (s *entrySet[T]) add(b *builder, path string, patterns []message.Destinatio
 	at, _ := b.Origin(path)
 	if s.first == nil {
 		s.first = make(map[message.Destination]Origin)
-	}
-	if len(s.Entries)+len(patterns) > document.MaxEntries { // each pattern has its own copy of the value
-		b.errorf(path, "each destination that is named counts as an entry, and they are more than the limit of %d entries", document.MaxEntries)
-		return
 	}
 	for _, pattern := range patterns {
 		if first, twice := s.first[pattern]; twice {

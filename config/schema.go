@@ -64,6 +64,15 @@ func fieldsOf(section reflect.Type) []field {
 	return fields
 }
 
+// fieldNamed returns a section's key, however its name is spelt.
+func fieldNamed(section reflect.Type, name string) (field, bool) {
+	fields, folded := fieldsOf(section), fold(name)
+	if i := slices.IndexFunc(fields, func(f field) bool { return f.folded == folded }); i >= 0 {
+		return fields[i], true
+	}
+	return field{}, false
+}
+
 // settings returns the keys that one source of configuration takes from another
 // as a whole, named by their paths: the top level's, and those of the sections
 // that are always there.

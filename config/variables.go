@@ -58,5 +58,9 @@ func (l *loader) readVariables() *document.Node {
 			}
 		}
 	}
+	if excess := excessOfEntries(root); excess != nil {
+		l.notes = append(l.notes, *excess)
+		return nil
+	}
 	return root
 }

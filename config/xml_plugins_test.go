@@ -26,6 +26,7 @@ func TestLoginModulesThatCannotBeFollowedStopTheLoad(t *testing.T) {
 		"activemq {\n" + jaas + "LDAPLoginModule required connectionPassword=hunter2; };":                          "login.config:2: LDAPLoginModule: ferry cannot run",
 		"activemq { " + jaas + "PropertiesLoginModule required" + files + jaas + "GuestLoginModule sufficient; };": "weaker than this asks",
 		"activemq { " + jaas + "PropertiesLoginModule required; };":                                                "needs the option",
+		"activemq { a.B required; };\n/* activemq { " + jaas + "GuestLoginModule sufficient; };":                   "login.config:2: the comment is not closed",
 		"// nothing":                  "names no login module",
 		"activemc { a.B required; };": "did you mean activemc?",
 		"activemq { a.B required };":  "login.config:1: unexpected }",

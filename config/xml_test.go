@@ -76,6 +76,7 @@ func TestXMLErrors(t *testing.T) {
 		{plugins(`<authorizationPlugin><map><cachedLDAPAuthorizationMap/></map></authorizationPlugin>`), "LDAP"},
 		{plugins(`<jaasAuthenticationPlugin/>`), "login.config"},
 		{plugins(`<simpleAuthenticationPlugin/><simpleAuthenticationPlugin/>`), "already decides"},
+		{plugins(`<simpleAuthenticationPlugin/><jaasAuthenticationPlugin/>`), "already decides"},
 		{broker("", `<messageAuthorizationPolicy><bean class="a.B"/></messageAuthorizationPolicy>`), "who may receive"},
 	} {
 		t.Run(c.want, func(t *testing.T) { wantNotes(t, loadXML(t, c.xml), Error, c.want) })

@@ -94,7 +94,7 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 	}
 	if !r.spend(broker.at(), 0) {
 		*notes = (*notes)[:earlier] // they would call missing what was only left unread
-		notes.Addf(document.Error, *r.exhausted, "%v", errGrown)
+		notes.Addf(document.Error, r.excessAt, "%v", r.excess)
 		return Translation{}
 	}
 	return r.Translation

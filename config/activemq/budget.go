@@ -17,17 +17,25 @@ type budget struct {
 	// spent counts the values that have been read, and repeated those that
 	// references, placeholders and looking ahead have brought in again.
 	spent, repeated, depth int
-	// exhausted is where the file was found to be too much.
-	exhausted *document.Origin
+	// excess is why the file is too much, and excessAt where that was found.
+	excess   error
+	excessAt document.Origin
+}
+
+// exhaust ends the reading. The first cause is the one that is reported.
+func (b *budget) exhaust(at document.Origin, cause error) {
+	if b.excess == nil {
+		b.excess, b.excessAt = cause, at
+	}
 }
 
 // spend counts values as they are read, and reports whether reading may go on.
 func (b *budget) spend(at document.Origin, values int) bool {
 	b.spent += values
-	if b.exhausted == nil && (max(b.spent, b.repeated) > mostCounted || b.depth > document.MaxDepth) {
-		b.exhausted = new(at)
+	if max(b.spent, b.repeated) > mostCounted || b.depth > document.MaxDepth {
+		b.exhaust(at, errGrown)
 	}
-	return b.exhausted == nil
+	return b.excess == nil
 }
 
 // repeat counts values that are brought in again, and reports whether there is
@@ -38,7 +46,7 @@ func (b *budget) repeat(values int) bool {
 }
 
 func (b *budget) mayRepeat() bool {
-	return b.repeated <= mostCounted && b.exhausted == nil
+	return b.repeated <= mostCounted && b.excess == nil
 }
 
 // open returns a property's beans for reading. All of one that is referred to is

@@ -7,7 +7,7 @@ import (
 )
 
 // census counts the policies and rights that are plainly written, so that too
-// many are refused without the second that it takes to translate them. It may
+// many are refused without the half second that it takes to translate them. It may
 // count fewer than package config will, but never more.
 type census struct {
 	entries int

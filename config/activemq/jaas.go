@@ -26,7 +26,9 @@ type member struct {
 }
 
 func (r *reader) jaasAuthentication(e *element) {
-	r.beginLogins(e)
+	if !r.beginLogins(e) {
+		return
+	}
 	domains := map[string]string{"configuration": "activemq-domain"}
 	if e.kind() == "jaasDualAuthenticationPlugin" {
 		domains["sslConfiguration"] = "activemq-ssl-domain"
@@ -37,7 +39,7 @@ func (r *reader) jaasAuthentication(e *element) {
 		"discoverLoginConfig":            r.notNeeded("login.config is looked for beside this file"),
 	})
 	path := filepath.Join(cmp.Or(r.Variables["ACTIVEMQ_CONF"], r.conf), "login.config")
-	text, err := document.ReadText(path)
+	text, err := r.readNamed(path, e.at())
 	if err != nil {
 		r.judge(e, document.Error, "its users are in the files that login.config names, and that must be beside this file: %v", err)
 		return
@@ -103,11 +105,8 @@ func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey stri
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(cmp.Or(r.fillQuietly(module.options["baseDir"]), filepath.Dir(module.at.File)), name)
 		}
-		values, err := readProperties(name)
-		if err != nil {
-			return nil, module.at, err
-		}
-		return values.Map(), document.Origin{File: name}, nil
+		values, err := r.readProperties(name, module.at)
+		return values, document.Origin{File: name}, err
 	}
 	credentials, at, err := read("user")
 	if err != nil {

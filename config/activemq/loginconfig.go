@@ -2,6 +2,7 @@ package activemq
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +20,20 @@ type loginModule struct {
 // jaasToken is a comment, a quoted string, a mark or a word.
 var jaasToken = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\r\n]*|"(?:[^"\\]|\\.)*"|[{};=]|[^\s\p{Z}{};="]+|"`)
 
+// jaasTokens yields each token with its line. It finds them one at a time, since
+// each comment or quote that is not closed takes a search of all that follows.
+func jaasTokens(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for line := 1; ; {
+			span := jaasToken.FindStringIndex(text)
+			if span == nil || !yield(line+strings.Count(text[:span[0]], "\n"), text[span[0]:span[1]]) {
+				return
+			}
+			line, text = line+strings.Count(text[:span[1]], "\n"), text[span[1]:]
+		}
+	}
+}
+
 // parseLoginConfig reads entries of the form
 //
 //	domain { class flag name=value ...; ... };
@@ -26,10 +41,11 @@ func parseLoginConfig(file, text string) (map[string][]loginModule, error) {
 	domains := make(map[string][]loginModule)
 	var domain string
 	var words []string
-	at, line, counted, inside := document.Origin{File: file}, 1, 0, false
-	for _, span := range jaasToken.FindAllStringIndex(text, -1) {
-		line, counted = line+strings.Count(text[counted:span[0]], "\n"), span[0]
-		switch token := text[span[0]:span[1]]; {
+	at, inside := document.Origin{File: file}, false
+	for line, token := range jaasTokens(text) {
+		switch {
+		case strings.HasPrefix(token, "/*") && !strings.HasSuffix(token[2:], "*/"):
+			return nil, fmt.Errorf("%s:%d: the comment is not closed; a */ is missing", file, line)
 		case strings.HasPrefix(token, "//") || strings.HasPrefix(token, "/*") || token == ";" && len(words) == 0:
 		case token == "{" && !inside && len(words) == 1:
 			domain, words, inside = words[0], nil, true

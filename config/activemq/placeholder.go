@@ -11,8 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/magiconair/properties"
-
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
@@ -58,13 +56,13 @@ func (r *reader) readPlaceholders(e *element) {
 
 func (r *reader) readLocation(p property, location string) {
 	path := r.locate(r.fillQuietly(location))
-	values, err := readProperties(path)
+	values, err := r.readProperties(path, p.at)
 	if err != nil {
 		r.placeholders.unread = append(r.placeholders.unread, filepath.Base(path))
 		r.notes.Addf(document.NotNeeded, p.at, "this matters only if a placeholder needs it: %v", err)
 		return
 	}
-	maps.Copy(r.placeholders.values, values.Map())
+	maps.Copy(r.placeholders.values, values)
 }
 
 // readInline takes the defaults that a configurer itself lists.
@@ -77,39 +75,6 @@ func (r *reader) readInline(p property) {
 			}
 		})
 	}
-}
-
-func readProperties(path string) (*properties.Properties, error) {
-	text, err := document.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
-	values, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return values, nil
-}
-
-// locate finds one of Spring's resources. A relative one is looked for in the
-// working folder and then on the class path, which starts with the file's folder.
-func (r *reader) locate(resource string) string {
-	path := strings.TrimSpace(resource)
-	for _, prefix := range []string{"classpath*:", "classpath:"} {
-		if name, found := strings.CutPrefix(path, prefix); found {
-			return filepath.Join(r.conf, name)
-		}
-	}
-	if path = filepath.Clean(strings.TrimPrefix(strings.TrimPrefix(path, "file://"), "file:")); filepath.IsAbs(path) {
-		return path
-	}
-	beside := filepath.Join(r.conf, path)
-	if _, err := os.Stat(beside); err != nil {
-		if _, err := os.Stat(path); err == nil {
-			return absolute(path)
-		}
-	}
-	return beside
 }
 
 // variableFor returns the variable that Spring also tries for a name: a.b-c is A_B_C.

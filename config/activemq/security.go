@@ -6,17 +6,21 @@ import (
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
-// beginLogins notes that a plugin decides who may log in.
-func (r *reader) beginLogins(e *element) {
+// beginLogins notes that a plugin decides who may log in, and reports whether it is the first that does.
+func (r *reader) beginLogins(e *element) bool {
 	if r.loginPlugin != nil {
 		r.judge(e, document.Error, "the plugin on line %d already decides who logs in; keep one of the two", r.loginPlugin.line)
+		return false
 	}
 	r.loginPlugin = e
 	r.Keys.Set("requireLogin", "true", e.at())
+	return true
 }
 
 func (r *reader) simpleAuthentication(e *element) {
-	r.beginLogins(e)
+	if !r.beginLogins(e) {
+		return
+	}
 	r.read(e, rules{
 		"users": r.holds(kinds{"authenticationUser": func(e *element) {
 			user := r.Keys.Append("users", document.Section, e.at())

@@ -14,7 +14,7 @@ func (r *reader) text(p property) (string, bool) {
 		r.judgeProperty(p, document.Error, "expected a plain value; ferry cannot compute one from a bean")
 		return "", false
 	}
-	if r.exhausted != nil {
+	if r.excess != nil {
 		return "", false
 	}
 	written := strings.Join(p.texts, "")

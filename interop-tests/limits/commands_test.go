@@ -44,6 +44,15 @@ var configLimits = []limit{
 		entries := each(n, `<policyEntry queue="q%d" memoryLimit="1mb" producerFlowControl="true"/>`)
 		return c.check("activemq.xml", harness.XML("<destinationPolicy><policyMap><policyEntries>"+entries+"</policyEntries></policyMap></destinationPolicy>"))
 	}},
+	{"destinations of policies", "", 30_000, 30_002, "30000", func(c *client, n int) string {
+		return c.check("ferry.yaml", "policies:\n"+each(n/2, "- {queue: 'a%d,b%[1]d'}\n"))
+	}},
+	{"lines of a properties file", "", 149_990, 150_001, "150000", func(c *client, n int) string {
+		return c.checkXML(fmt.Sprintf("<property-placeholder location=%q/>", c.write("a.properties", each(n, "a%d=b\n"))))
+	}},
+	{"secrets", "", 8 << 20, 8<<20 + 64, "8 MiB", func(c *client, n int) string {
+		return c.check("ferry.yaml", "users:\n"+each(64, "- {name: u%d, password: {file: '"+c.write("secret", text(n/64))+"'}}\n"))
+	}},
 	{"XML values", "", 149_990, 150_001, "150000", func(c *client, n int) string {
 		return c.checkXML("<bean>" + strings.Repeat("<value/>", n) + "</bean>")
 	}},

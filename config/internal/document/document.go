@@ -92,6 +92,9 @@ func (n *Node) Append(path string, shape Shape, at Origin) *Node {
 	return item
 }
 
+// ErrTooLarge is the fault of a file with more than MaxFileBytes.
+var ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB", MaxFileBytes>>20)
+
 // ReadFile returns a file's bytes, unless there are more than MaxFileBytes.
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -101,7 +104,7 @@ func ReadFile(path string) ([]byte, error) {
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
 	if len(data) > MaxFileBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, MaxFileBytes>>20)
+		return nil, fmt.Errorf("%s is %w", path, ErrTooLarge)
 	}
 	return data, err
 }
