@@ -146,19 +146,20 @@ func (l *loader) merge(layers ...layer) layer {
 		maps.Copy(merged.origins, upper.origins)
 	}
 	for _, f := range settings() {
-		if value := tree.Get(f.name); value != nil {
-			reflect.ValueOf(&merged.keys).Elem().FieldByIndex(f.index).Set(reflect.ValueOf(value))
+		if value, given := tree.Get(f.name).(func() reflect.Value); given {
+			reflect.ValueOf(&merged.keys).Elem().FieldByIndex(f.index).Set(value())
 		}
 	}
 	return merged
 }
 
-// Read makes a layer a koanf.Provider of the keys that it was given.
+// Read makes a layer a koanf.Provider of the keys that it was given. Each value is
+// behind a function, because koanf would make a deep copy of every policy.
 func (l layer) Read() (map[string]any, error) {
 	given := make(map[string]any)
 	for _, f := range settings() {
 		if _, ok := l.origins[f.name]; ok {
-			given[f.name] = reflect.ValueOf(l.keys).FieldByIndex(f.index).Interface()
+			given[f.name] = func() reflect.Value { return reflect.ValueOf(l.keys).FieldByIndex(f.index) }
 		}
 	}
 	return nested.Unflatten(given, "."), nil

@@ -76,7 +76,11 @@ var urlPassword = regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|(?i:([?&;]password=)
 
 // Addf adds a note. It hides the password of a URL, which may stand under any key by mistake.
 func (n *Notes) Addf(verdict Verdict, at Origin, format string, args ...any) {
-	*n = append(*n, Note{verdict, at, urlPassword.ReplaceAllString(fmt.Sprintf(format, args...), "$1$3***$2")})
+	text := fmt.Sprintf(format, args...)
+	if strings.ContainsAny(text, "@=") { // Few notes have either, and the search is slow.
+		text = urlPassword.ReplaceAllString(text, "$1$3***$2")
+	}
+	*n = append(*n, Note{verdict, at, text})
 }
 
 // Printable replaces what would move a terminal's cursor.
