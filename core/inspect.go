@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -40,28 +41,33 @@ func (b *Broker) Destinations() []DestinationStats {
 	return all
 }
 
-// InspectAll is Inspect for every queue, topic and subscription, in no order.
-func (b *Broker) InspectAll() []DestinationDetail {
-	var all []DestinationDetail
-	b.newSurvey(true).each(func(total int, d *DestinationDetail) {
-		all = append(slices.Grow(all, total-len(all)), *d)
-	})
-	return all
+// Inspect describes one queue, topic or subscription.
+func (b *Broker) Inspect(address Address) (d DestinationDetail, err error) {
+	err = b.newSurvey(true).describe(address, &d)
+	return d, err
 }
 
-// Inspect describes one queue, topic or subscription.
-func (b *Broker) Inspect(address Address) (DestinationDetail, error) {
-	q, t, err := b.find(address)
-	if err != nil {
-		return DestinationDetail{}, err
+// InspectEach is Inspect for each of the listed destinations that is still there.
+// It lends one description at a time, so that they are never all in memory.
+func (b *Broker) InspectEach(listed []DestinationStats) iter.Seq[*DestinationDetail] {
+	return func(yield func(*DestinationDetail) bool) {
+		s, d := b.newSurvey(true), new(DestinationDetail)
+		for i := range listed {
+			if s.describe(listed[i].Address, d) == nil && !yield(d) {
+				return
+			}
+		}
 	}
-	var d DestinationDetail
-	if s := b.newSurvey(true); q != nil {
-		s.describeQueue(q, &d)
-	} else {
-		s.describeTopic(t, &d)
+}
+
+func (s *survey) describe(address Address, d *DestinationDetail) error {
+	q, t, err := s.broker.find(address)
+	if q != nil {
+		s.describeQueue(q, d)
+	} else if t != nil {
+		s.describeTopic(t, d)
 	}
-	return d, nil
+	return err
 }
 
 // each lends visit one description at a time, and tells it how many there are.

@@ -103,5 +103,10 @@ func TestEveryListedAddressCanBeInspected(t *testing.T) {
 		for _, d := range all {
 			r.wantEqual(string(d.Address), r.inspect(string(d.Address)).DestinationStats, d)
 		}
+		var lent []DestinationStats
+		for d := range r.InspectEach(append([]DestinationStats{{Address: "queue://gone"}}, all...)) {
+			lent = append(lent, d.DestinationStats)
+		}
+		r.wantEqual("those that are still there", lent, all)
 	})
 }

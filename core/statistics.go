@@ -77,14 +77,14 @@ func (b *Broker) statistics(asked message.Destination) (replies []object) {
 		return b.consumerStatistics()
 	}
 	pattern := strings.TrimPrefix(strings.ReplaceAll(asked.Name, "."+endWithEmpty, ""), destinationStatistics)
-	for _, stats := range b.Destinations() {
+	b.newSurvey(false).each(func(_ int, stats *DestinationDetail) {
 		if d, ok := stats.Address.Destination(); ok && d.Kind == asked.Kind && policy.Match(strings.TrimPrefix(pattern, "."), d.Name) {
 			figures := b.figuresOf(stats.Backlog, stats.Totals, stats.Consumers)
 			figures["destinationName"] = d.String()
 			addUsage(figures, "memory", stats.Memory)
 			replies = append(replies, figures)
 		}
-	}
+	})
 	return replies
 }
 
@@ -103,9 +103,9 @@ func addUsage(figures object, name string, use Gauge) {
 }
 
 func (b *Broker) consumerStatistics() (replies []object) {
-	for _, detail := range b.InspectAll() {
+	b.newSurvey(true).each(func(_ int, detail *DestinationDetail) {
 		if kind := detail.Kind; kind == message.Topic.String() || kind == message.TempTopic.String() {
-			continue // Its consumers are listed with their subscriptions.
+			return // Its consumers are listed with their subscriptions.
 		}
 		for _, c := range detail.Attached {
 			replies = append(replies, object{
@@ -114,6 +114,6 @@ func (b *Broker) consumerStatistics() (replies []object) {
 				"prefetchSize": int64(c.Prefetch),
 			})
 		}
-	}
+	})
 	return replies
 }

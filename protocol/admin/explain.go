@@ -1,8 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -26,20 +26,20 @@ type scene struct {
 	holders map[string][]string
 }
 
-// explainDestination explains a destination. A topic's subscriptions follow it in subjects.
-func (s *scene) explainDestination(subjects []core.DestinationDetail, limit int) Explanation {
-	d := &subjects[0]
+// explainDestination explains a destination and, if it is a topic, its subscriptions.
+func (s *scene) explainDestination(d *core.DestinationDetail, subscriptions iter.Seq[*core.DestinationDetail], limit int) Explanation {
 	s.searches = limit
-	found := slices.Concat(s.checkStore(), s.checkStarved(d), s.checkDelays(d.Address, d.Backlog), checkRestart(d.Address, d.Backlog))
-	for i := range subjects {
-		found = append(found, s.check(&subjects[i])...)
+	found := ranking{limit: limit}
+	found.add(s.checkStore(), s.checkStarved(d), s.checkDelays(d.Address, d.Backlog), checkRestart(d.Address, d.Backlog), s.check(d))
+	for subscription := range subscriptions {
+		found.add(s.check(subscription))
 	}
 	for _, b := range s.bridges {
 		if b.Local == d.Address {
-			found = append(found, s.checkBridge(b)...)
+			found.add(s.checkBridge(b))
 		}
 	}
-	e := rank(found, limit)
+	e := found.explanation()
 	e.Destination = d.Address
 	switch {
 	case !e.Healthy:
@@ -52,24 +52,18 @@ func (s *scene) explainDestination(subjects []core.DestinationDetail, limit int)
 	return e
 }
 
-// explainBroker checks every destination, the deepest first, and the broker's limits.
-func (s *scene) explainBroker(subjects []core.DestinationDetail, limit int) Explanation {
+// explainBroker checks the broker's limits and then each destination, of which the first get the most care.
+func (s *scene) explainBroker(destinations iter.Seq[*core.DestinationDetail], limit int) Explanation {
 	s.searches = limit
-	order := make([]*core.DestinationDetail, len(subjects))
-	for i := range subjects {
-		order[i] = &subjects[i]
-	}
-	slices.SortFunc(order, func(a, b *core.DestinationDetail) int {
-		return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(a.Address, b.Address))
-	})
-	found := slices.Concat(s.checkStore(), s.checkLimits(), s.checkDelays("", s.broker.Backlog), checkRestart("", s.broker.Backlog))
+	found := ranking{limit: limit}
+	found.add(s.checkStore(), s.checkLimits(), s.checkDelays("", s.broker.Backlog), checkRestart("", s.broker.Backlog))
 	for _, b := range s.bridges {
-		found = append(found, s.checkBridge(b)...)
+		found.add(s.checkBridge(b))
 	}
-	for _, d := range order {
-		found = append(found, s.check(d)...)
+	for d := range destinations {
+		found.add(s.check(d))
 	}
-	e := rank(found, limit)
+	e := found.explanation()
 	if e.Healthy {
 		e.Summary = fmt.Sprintf("The broker is healthy: %s.", activity(s.broker.Backlog, s.broker.Consumers, s.broker.Totals))
 	} else {
@@ -99,23 +93,32 @@ func (s *scene) check(d *core.DestinationDetail) []Finding {
 	return found
 }
 
-// rank puts problems before warnings, and sets the notices apart.
-func rank(found []Finding, limit int) Explanation {
-	of := func(severity Severity) []Finding {
-		matching := []Finding{}
-		for _, f := range found {
-			if f.Severity == severity {
-				matching = append(matching, f)
-			}
+// ranking keeps the findings that may be shown, and only counts the others.
+type ranking struct {
+	limit                       int
+	problems, warnings, notices []Finding
+	// faults counts the problems and the warnings.
+	faults int
+}
+
+func (r *ranking) add(found ...[]Finding) {
+	for _, f := range slices.Concat(found...) {
+		kept := &r.notices
+		if f.Severity != Notice {
+			r.faults++
+			kept = either(f.Severity == Problem, &r.problems, &r.warnings)
 		}
-		return matching
+		if len(*kept) < r.limit {
+			*kept = append(*kept, f)
+		}
 	}
-	findings, notices := append(of(Problem), of(Warning)...), of(Notice)
-	shown := min(len(findings), limit)
-	return Explanation{
-		Healthy: len(findings) == 0, Findings: findings[:shown], Omitted: len(findings) - shown,
-		Notices: notices[:min(len(notices), limit)],
-	}
+}
+
+// explanation puts problems before warnings, and sets the notices apart.
+func (r *ranking) explanation() Explanation {
+	findings := slices.Concat(r.problems, r.warnings)
+	findings = findings[:min(len(findings), r.limit)]
+	return Explanation{Healthy: r.faults == 0, Findings: orEmpty(findings), Omitted: r.faults - len(findings), Notices: orEmpty(r.notices)}
 }
 
 func activity(b core.Backlog, consumers int, t core.Totals) string {

@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +30,16 @@ func place(address core.Address, waiting int64, consumers ...core.ConsumerStats)
 	d.Depth = waiting + d.InFlight
 	d.Bytes, d.Totals.Enqueued = 100*d.Depth, d.Depth+d.Totals.Acknowledged
 	return d
+}
+
+func each(places []core.DestinationDetail) iter.Seq[*core.DestinationDetail] {
+	return func(yield func(*core.DestinationDetail) bool) {
+		for i := range places {
+			if !yield(&places[i]) {
+				return
+			}
+		}
+	}
 }
 
 func with[T any](value T, change func(*T)) T {
@@ -132,7 +143,7 @@ func TestExplainDestination(t *testing.T) {
 		{name: "a name that a shell would run", places: []detail{place("queue://a;b'$(c)", 1)}, causes: "no-consumer", says: []string{`ferry purge 'queue://a;b'\\''$(c)'`}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			wantExplanation(t, sceneOf(tc.places, tc.head).explainDestination(tc.places[:1], 20), tc.causes, tc.says...)
+			wantExplanation(t, sceneOf(tc.places, tc.head).explainDestination(&tc.places[0], each(nil), 20), tc.causes, tc.says...)
 		})
 	}
 }
@@ -161,15 +172,15 @@ func TestExplainBroker(t *testing.T) {
 	places := []core.DestinationDetail{place("queue://quiet", 0)}
 	s := sceneOf(places, nil)
 	s.bridges = []Bridge{{Name: "east", State: "running"}}
-	wantExplanation(t, s.explainBroker(places, 20), "", "The broker is healthy")
+	wantExplanation(t, s.explainBroker(each(places), 20), "", "The broker is healthy")
 
 	s.broker.StoreWarning = "cannot connect to the database"
-	wantExplanation(t, s.explainBroker(places, 20), "store-failing", "cannot connect to the database")
+	wantExplanation(t, s.explainBroker(each(places), 20), "store-failing", "cannot connect to the database")
 
 	s.broker.StoreError = "write db-4.log: input/output error"
 	s.broker.Memory = core.Gauge{Used: 95, Limit: 100}
 	s.bridges[0].State, s.bridges[0].Reason = "retrying", "connection refused"
-	wantExplanation(t, s.explainBroker(places, 20), "store-failing bridge-down limit-near", "input/output error", "connection refused")
+	wantExplanation(t, s.explainBroker(each(places), 20), "store-failing bridge-down limit-near", "input/output error", "connection refused")
 }
 
 func TestABlockedBridgeNeedsRoomAtItsTarget(t *testing.T) {
@@ -182,15 +193,36 @@ func TestABlockedBridgeNeedsRoomAtItsTarget(t *testing.T) {
 }
 
 func TestExplainBrokerShowsTheDeepestAndCountsTheRest(t *testing.T) {
+	r := newRig(t, Options{})
+	for i := range 5 {
+		r.fill(fmt.Sprint("q", i), 1+i%4)
+	}
+	r.want("GET explain?limit=1", "", 200, "queue://q3 has no consumer")
+	r.want("GET explain?limit=1", "", 200, `"omitted":4`)
+}
+
+func TestExplainBrokerReadsMessagesOnlyForWhatItShows(t *testing.T) {
 	var places []core.DestinationDetail
-	for i := range int64(50) {
-		places = append(places, place(core.Address(fmt.Sprint("queue://q", i)), i+1))
+	for i := range 50 {
+		places = append(places, place(core.Address(fmt.Sprint("queue://q", i)), 1))
 	}
 	s, looks := sceneOf(places, nil), 0
 	s.head = func(core.Address) *message.Envelope { looks++; return nil }
-	e := s.explainBroker(places, 2)
-	if len(e.Findings) != 2 || e.Omitted != 48 || e.Findings[0].Destination != "queue://q49" || looks != 2 {
+	e := s.explainBroker(each(places), 2)
+	if len(e.Findings) != 2 || e.Omitted != 48 || e.Findings[0].Destination != "queue://q0" || looks != 2 {
 		t.Errorf("after reading %d messages: %+v", looks, e)
+	}
+}
+
+func TestARankingKeepsNoMoreThanItMayShow(t *testing.T) {
+	r := ranking{limit: 3}
+	for range 100 {
+		r.add([]Finding{{Severity: Notice}, {Severity: Warning}})
+	}
+	r.add([]Finding{{Severity: Problem}})
+	e := r.explanation()
+	if len(r.warnings) != 3 || len(e.Notices) != 3 || len(e.Findings) != 3 || e.Findings[0].Severity != Problem || e.Omitted != 98 {
+		t.Errorf("with %d warnings kept: %+v", len(r.warnings), e)
 	}
 }
 

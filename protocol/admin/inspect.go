@@ -177,13 +177,7 @@ func explainDestination(c *call) error {
 	if err != nil {
 		return err
 	}
-	subjects := []core.DestinationDetail{d}
-	for _, sub := range d.Subscriptions {
-		if detail, err := c.broker.Inspect(sub.Address); err == nil { // or else it has just gone
-			subjects = append(subjects, detail)
-		}
-	}
-	return c.answer(s.explainDestination(subjects, limit))
+	return c.answer(s.explainDestination(&d, c.broker.InspectEach(d.Subscriptions), limit))
 }
 
 func explainBroker(c *call) error {
@@ -191,14 +185,12 @@ func explainBroker(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.beginSurvey(); err != nil {
+	all, err := c.allDestinations()
+	if err != nil {
 		return err
 	}
-	s := c.scene(nil)
-	subjects := c.broker.InspectAll()
-	s.all = make([]core.DestinationStats, len(subjects))
-	for i := range subjects {
-		s.all[i] = subjects[i].DestinationStats
-	}
-	return c.answer(s.explainBroker(subjects, limit))
+	slices.SortFunc(all, func(a, b core.DestinationStats) int {
+		return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(a.Address, b.Address))
+	})
+	return c.answer(c.scene(all).explainBroker(c.broker.InspectEach(all), limit))
 }
