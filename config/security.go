@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/ferrymq/ferry/config/internal/document"
@@ -52,11 +53,20 @@ func (b *builder) buildAuth() {
 }
 
 func (b *builder) buildUsers() {
+	for _, keys := range b.keys.Users {
+		b.Auth.Users = append(b.Auth.Users, auth.User{Name: keys.Name, Password: string(keys.Password), Subjects: keys.Certificates, Groups: keys.Groups})
+	}
+	_, err := auth.New(b.Auth)
+	if errors.Is(err, auth.ErrPatternsTooLarge) || err != nil && b.checkEachUser() {
+		b.errorf("users", "%v", err)
+	}
+}
+
+// checkEachUser reports faults where they are written, and whether there were none.
+func (b *builder) checkEachUser() (valid bool) {
 	names, valid := make(map[string]bool), true
-	for i, keys := range b.keys.Users {
+	for i, user := range b.Auth.Users {
 		path := indexed("users", i)
-		user := auth.User{Name: keys.Name, Password: string(keys.Password), Subjects: keys.Certificates, Groups: keys.Groups}
-		b.Auth.Users = append(b.Auth.Users, user)
 		_, err := auth.New(auth.Config{Users: []auth.User{user}})
 		switch {
 		case b.failed[path+".name"] || b.failed[path+".password"]:
@@ -68,9 +78,7 @@ func (b *builder) buildUsers() {
 		valid = valid && err == nil && !names[user.Name]
 		names[user.Name] = true
 	}
-	if _, err := auth.New(b.Auth); valid && err != nil {
-		b.errorf("users", "%v", err)
-	}
+	return valid
 }
 
 func (b *builder) buildRights() {

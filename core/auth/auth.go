@@ -68,6 +68,9 @@ type Authority struct {
 
 // New checks c and returns its Authority. No error quotes a password.
 func New(c Config) (*Authority, error) {
+	if !patternsFit(c.Users) {
+		return nil, ErrPatternsTooLarge
+	}
 	a := &Authority{
 		open:      len(c.Users) == 0 && c.Anonymous == nil && !c.RequireLogin,
 		users:     make(map[string]Identity, len(c.Users)),

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/core/internal/regex"
 )
 
 // subjects finds the user that a certificate belongs to. Names are compared in
@@ -24,10 +26,37 @@ type subjectPattern struct {
 	user string
 }
 
+// maxPatternSteps bounds the memory of all patterns, and the work of a login that matches none.
+const maxPatternSteps = 100_000
+
+// ErrPatternsTooLarge comes from New before any fault of a single user.
+var ErrPatternsTooLarge = fmt.Errorf("the regular expressions of certificate subjects have more than %d steps together", maxPatternSteps)
+
+func patternsFit(users []User) bool {
+	left := maxPatternSteps
+	for _, user := range users {
+		for _, subject := range user.Subjects {
+			if source, isPattern := cutPattern(subject); isPattern {
+				steps, _ := regex.Steps(source, left) // add reports a fault, with its user
+				if left -= max(steps, len(source)); left < 0 {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+// cutPattern returns the regular expression of a subject that stands between slashes.
+func cutPattern(subject string) (source string, isPattern bool) {
+	if subject = strings.TrimSpace(subject); len(subject) > 2 && subject[0] == '/' && subject[len(subject)-1] == '/' {
+		return subject[1 : len(subject)-1], true
+	}
+	return "", false
+}
+
 func (s *subjects) add(subject, user string) error {
-	subject = strings.TrimSpace(subject)
-	if len(subject) > 2 && subject[0] == '/' && subject[len(subject)-1] == '/' {
-		source := subject[1 : len(subject)-1]
+	if source, isPattern := cutPattern(subject); isPattern {
 		if _, err := regexp.Compile(source); err != nil {
 			return err
 		}
@@ -35,7 +64,7 @@ func (s *subjects) add(subject, user string) error {
 		s.patterns = append(s.patterns, subjectPattern{whole, user})
 		return err
 	}
-	name, err := respell(subject)
+	name, err := respell(strings.TrimSpace(subject))
 	if err != nil {
 		return err
 	}

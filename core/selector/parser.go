@@ -2,10 +2,11 @@ package selector
 
 import (
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/ferrymq/ferry/core/internal/regex"
 )
 
 // maxRegexpSteps bounds the compiled size of a selector's regular expressions,
@@ -297,30 +298,14 @@ func (p *parser) call(name token) node {
 }
 
 func (p *parser) regexp(source token) *regexp.Regexp {
-	size := len(source.text)
-	if size <= maxRegexpSteps {
-		tree, err := syntax.Parse(source.text, syntax.Perl)
-		if err != nil {
-			p.fail(source.at, "%.200q", err.Error())
-			return nil
-		}
-		size = max(size, steps(tree))
+	size, err := regex.Steps(source.text, maxRegexpSteps)
+	if err != nil {
+		p.fail(source.at, "%.200q", err.Error())
+		return nil
 	}
 	if p.regexpSteps += size; p.regexpSteps > maxRegexpSteps {
 		p.fail(source.at, "its regular expressions have more than %d steps", maxRegexpSteps)
 		return nil
 	}
 	return regexp.MustCompile(source.text)
-}
-
-// steps estimates the size of a regular expression once its repeats are written out.
-func steps(re *syntax.Regexp) int {
-	n := 1
-	if re.Op == syntax.OpLiteral {
-		n = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		n += steps(sub) * max(1, re.Min, re.Max)
-	}
-	return n
 }
