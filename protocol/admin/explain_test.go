@@ -2,8 +2,10 @@ package admin
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -241,4 +243,18 @@ func TestNearNames(t *testing.T) {
 			t.Errorf("near %s: got %s, want %s", unknown, got, want)
 		}
 	}
+}
+
+func TestExplainingATopicChecksItsSubscriptions(t *testing.T) {
+	r := newRig(t, Options{})
+	session, err := r.broker.Connect(core.ClientInfo{ClientID: "gone"}, oneShot{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = session.Subscribe(core.Subscription{Destinations: []message.Destination{{Kind: message.Topic, Name: "t"}}, Name: "s", Durable: true})
+	if err = errors.Join(err, session.Close()); err != nil {
+		t.Fatal(err)
+	}
+	r.fill("topic://t", 1)
+	r.want("GET destinations/"+url.PathEscape("topic://t")+"/explain", "", 200, "offline-subscriber")
 }
