@@ -17,6 +17,8 @@ type builder struct {
 	*Config
 	notes  *document.Notes
 	failed map[string]bool
+	// tlsFaults remembers each reading of keys, which many listeners and bridges may share.
+	tlsFaults map[TLS]tlsFaults
 }
 
 func (b *builder) buildStorage() {
@@ -174,11 +176,13 @@ func (b *builder) pattern(path string, kind message.Kind, name string) message.D
 		name = spelt.Name
 	}
 	segments := strings.Split(name, ".")
-	for i, segment := range segments {
+	if slices.Contains(segments[:len(segments)-1], ">") {
+		b.warnf(path, "in %q, what follows > has no effect", name)
+	}
+	for _, segment := range segments {
 		if len(segment) > 1 && strings.ContainsAny(segment, "*>") || segment == "#" {
 			b.warnf(path, "%q is matched letter for letter; a wildcard is * or > between dots, as in orders.>", segment)
-		} else if segment == ">" && i < len(segments)-1 {
-			b.warnf(path, "in %q, what follows > has no effect", name)
+			break
 		}
 	}
 	return message.Destination{Kind: kind, Name: name}

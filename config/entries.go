@@ -20,28 +20,37 @@ func excessOfEntries(root *document.Node) *Note {
 type entryCount int
 
 func (c *entryCount) add(section *document.Node, t reflect.Type) *Note {
-	for _, list := range section.Children {
-		f, known := fieldNamed(t, list.Key)
-		if !known || f.typ.Kind() != reflect.Slice || sectionOf(f.typ) == nil {
+	for _, child := range section.Children {
+		f, known := fieldNamed(t, child.Key)
+		if !known || sectionOf(f.typ) == nil {
 			continue
 		}
-		fault := func(format string) *Note {
-			return &Note{Verdict: Error, At: originOf(list, f.name), Text: fmt.Sprintf(format, document.MaxEntries)}
+		sections := []*document.Node{child}
+		if f.typ.Kind() == reflect.Slice {
+			sections = itemsOf(child)
+			if fault := c.addList(f.name, sections); fault != "" {
+				return &Note{Verdict: Error, At: originOf(child, f.name), Text: fmt.Sprintf(fault, document.MaxEntries)}
+			}
 		}
-		items := itemsOf(list)
-		if *c += entryCount(len(items)); *c > document.MaxEntries {
-			return fault("policies, users, routes and the like are more than the limit of %d entries together")
-		}
-		if (f.name == "policies" || f.name == "retries") && countNamed(items) > document.MaxEntries {
-			return fault("each destination that is named counts as an entry, and they are more than the limit of %d entries")
-		}
-		for _, item := range items {
-			if excess := c.add(item, f.typ.Elem()); excess != nil {
+		for _, inner := range sections {
+			if excess := c.add(inner, sectionOf(f.typ)); excess != nil {
 				return excess
 			}
 		}
 	}
 	return nil
+}
+
+// addList returns the format of the fault if a list passes the limit.
+func (c *entryCount) addList(key string, items []*document.Node) (fault string) {
+	switch *c += entryCount(len(items)); {
+	case *c > document.MaxEntries:
+		return "policies, users, routes and the like are more than the limit of %d entries together"
+	case (key == "policies" || key == "retries") && countNamed(items) > document.MaxEntries:
+		return "each destination that is named counts as an entry, and they are more than the limit of %d entries"
+	default:
+		return ""
+	}
 }
 
 // countNamed counts the destinations that policies name. Each gets its own copy of the policy.

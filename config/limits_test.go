@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/config/internal/document"
+	"github.com/ferrymq/ferry/core/message"
 )
 
 func TestAliasesCannotGrowWithoutBound(t *testing.T) {
@@ -174,9 +175,10 @@ func TestTheFilesThatActiveMQXMLNamesShareItsLimits(t *testing.T) {
 		"properties, named often":   {locations(200), "p", numbered("a%d=b\n", 1000), "p takes…150000 values"},
 		"blank lines, named often":  {locations(10), "p", strings.Repeat("\n", 1<<20), "p takes…8 MiB"},
 		"too large for one reading": {locations(1), "p", strings.Repeat("\n", document.MaxFileBytes+1), "p takes…8 MiB"},
+		"named too often":           {locations(1001), "other", "", "p takes…1000 files"},
 		"members of a group":        {"", "g", "g=" + strings.Repeat("a,", document.MaxNodes), "g takes…150000 values"},
 		"login modules":             {"", "login.config", "activemq-domain {" + strings.Repeat(module, 200) + "};", "u takes…150000 values"},
-		"login.config":              {"", "login.config", strings.Repeat("//\n", document.MaxNodes), "login.config takes…150000 values"},
+		"login.config":              {"", "login.config", strings.Repeat("a b;", document.MaxNodes), "login.config takes…150000 values"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := map[string]string{
@@ -190,12 +192,46 @@ func TestTheFilesThatActiveMQXMLNamesShareItsLimits(t *testing.T) {
 }
 
 func TestTheMostUsersFitInPropertiesFiles(t *testing.T) {
-	valid(t, loadFiles(t, map[string]string{
-		"a.xml":        plugins("<jaasAuthenticationPlugin/>"),
-		"login.config": "activemq-domain { " + jaas + "PropertiesLoginModule required " + jaas + `properties.user="u" ` + jaas + `properties.group="g"; };`,
-		"u":            numbered("u%d=p\r\n\r\n", document.MaxEntries),
-		"g":            numbered("g%d="+numbered("u%d,", document.MaxEntries)+"\n", 3),
-	}, "a.xml"))
+	users := numbered("u%d=CN=device-%[1]d, OU=Devices, O=Example, L=Oslo, ST=Oslo, C=NO\r\n\r\n", document.MaxEntries)
+	valid(t, loadUserFiles(t, users, numbered("g%d="+numbered("u%d,", document.MaxEntries)+"\n", 3)))
+}
+
+func TestAGroupsNameCountsForEachMember(t *testing.T) {
+	wantNotes(t, loadUserFiles(t, "a=b", strings.Repeat("g", 10_000)+"="+numbered("u%d,", 2000)), Error, "more than 150000 values")
+}
+
+func TestTooManyUsersAreRefusedBeforeAnyIsDecrypted(t *testing.T) {
+	const password = "ACTIVEMQ_ENCRYPTION_PASSWORD=a"
+	inline := numbered(`<authenticationUser username="u%d" password="ENC(%[1]d)"/>`, document.MaxEntries+1)
+	for _, cfg := range []*Config{
+		loadUserFiles(t, numbered("u%d=ENC(%[1]d)\n", document.MaxEntries+1), "", password),
+		loadXML(t, plugins("<simpleAuthenticationPlugin><users>"+inline+"</users></simpleAuthenticationPlugin>"), password),
+	} {
+		wantNotes(t, cfg, Error, "users are more than the limit of 30000 entries")
+	}
+}
+
+func TestCertificatePatternsShareALimit(t *testing.T) {
+	users := func(count int) *Config {
+		return loadYAML(t, "users:\n"+numbered("- {name: u%d, certificates: ['/a{990}/']}\n", count))
+	}
+	valid(t, users(100))
+	wantNotes(t, users(200), Error, "users: …more than 100000 steps")
+}
+
+func TestANameIsWarnedOfOnce(t *testing.T) {
+	b := builder{Config: &Config{}, notes: new(document.Notes)}
+	if b.pattern("queue", message.Queue, strings.Repeat(">.", 100)+"a"); len(*b.notes) != 1 {
+		t.Errorf("got %d notes", len(*b.notes))
+	}
+}
+
+func TestAHugeSearchForLoopsIsGivenUp(t *testing.T) {
+	forwards := "\ncomposites:\n" + numbered("- {queue: q%d, forwardTo: /topic/t%[1]d}\n", 3000)
+	wantNotes(t, loadYAML(t, "virtualTopics: ["+numbered("v%d, ", 100)+"]"+forwards), Warning)
+	for _, topics := range []string{numbered("v%d, ", 10_000), strings.Repeat("'>', ", 100)} {
+		wantNotes(t, valid(t, loadYAML(t, "virtualTopics: ["+topics+"]"+forwards)), Warning, "too many to search for loops")
+	}
 }
 
 func TestSecretsShareALimit(t *testing.T) {
@@ -207,10 +243,12 @@ func TestSecretsShareALimit(t *testing.T) {
 				"large":      large, "larger": strings.Repeat(large, 9),
 			}, "ferry.yaml", "LARGE="+large)
 		}
-		wantNotes(t, users(20), Error, "password…limit of 8 MiB")
-		if source != "{file: larger}" {
-			valid(t, users(8))
+		if source == "{file: larger}" {
+			wantNotes(t, users(20), Error, "password…larger is larger than the limit of 8 MiB")
+			continue
 		}
+		wantNotes(t, users(20), Error, "password…together larger than the limit of 8 MiB")
+		valid(t, users(8))
 	}
 }
 
@@ -219,6 +257,7 @@ func TestTooManyEntriesAreOneErrorAndAreNotDecoded(t *testing.T) {
 	for name, cfg := range map[string]*Config{
 		"of two lists":        loadYAML(t, "policies: ["+faulty+"]\nusers: ["+strings.Repeat("{},", document.MaxEntries)+"]"),
 		"of a list in a list": loadYAML(t, "policies: ["+faulty+"]\nComposites: [{forward_to: ["+strings.Repeat("a,", document.MaxEntries)+"]}]"),
+		"of a variable":       loadYAML(t, "name: a", "FERRY_LISTENERS="+strings.Repeat("a ", document.MaxEntries+1)),
 		"named by policies":   loadYAML(t, "policies: ["+faulty+","+numbered("{queue: 'a%d,b%[1]d'},", 20_000)+"]"),
 		"named by retries":    loadYAML(t, "policies: ["+faulty+"]\nretries: ["+numbered("{Topic: [a%d, b%[1]d]},", 20_000)+"]"),
 		"named in elements":   loadXML(t, entries(numbered("<policyEntry><queue>a%d,b%[1]d</queue></policyEntry>\n", 20_000))),

@@ -83,7 +83,7 @@ func load(sources Sources) (*Config, activemq.Translation) {
 	if slices.ContainsFunc(l.notes, isError) {
 		translation.Keys = nil
 	}
-	b := builder{Config: config, notes: &l.notes, failed: l.failed}
+	b := builder{Config: config, notes: &l.notes, failed: l.failed, tlsFaults: make(map[TLS]tlsFaults)}
 	if b.buildStorage(); !sources.StoreOnly {
 		b.buildNetwork(fromFile.keys.namesListeners())
 	}

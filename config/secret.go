@@ -29,10 +29,10 @@ func (d *decoder) secret(n *document.Node, path string, value reflect.Value) {
 		d.failed[path] = true // The secret that passed the limit has said so.
 	default:
 		text, err := d.fetchSecret(n.Children[0])
-		if value.SetString(text); d.secretBytes > document.MaxFileBytes {
-			d.fail(n, path, "the secrets from files and variables are together %v", document.ErrTooLarge)
-		} else if err != nil {
+		if value.SetString(text); err != nil {
 			d.fail(n, path, "%v", err)
+		} else if d.secretBytes > document.MaxFileBytes {
+			d.fail(n, path, "the secrets from files and variables are together %v", document.ErrTooLarge)
 		}
 	}
 }

@@ -22,9 +22,18 @@ const (
 	jceksMagic = "\xce\xce\xce\xce"
 )
 
+// tlsFaults are the errors of Certificate and Authorities.
+type tlsFaults struct{ certificate, authorities error }
+
 // checkTLS reads the files, so that a fault in them is reported with its key.
 func (b *builder) checkTLS(path string, t TLS, needsCertificate bool) {
-	switch _, err := t.Certificate(); {
+	faults, known := b.tlsFaults[t]
+	if !known {
+		_, faults.certificate = t.Certificate()
+		_, faults.authorities = t.Authorities()
+		b.tlsFaults[t] = faults
+	}
+	switch err := faults.certificate; {
 	case t.Cert != "" && t.KeyStore != "":
 		b.errorf(path+".keyStore", "give cert and key, or a keyStore, but not both")
 	case t.Cert == "" && t.KeyStore == "" && (needsCertificate || t.Key != ""):
@@ -34,7 +43,7 @@ func (b *builder) checkTLS(path string, t TLS, needsCertificate bool) {
 	case err != nil:
 		b.errorf(path+".cert", "%v", err)
 	}
-	switch _, err := t.Authorities(); {
+	switch err := faults.authorities; {
 	case t.CA != "" && t.TrustStore != "":
 		b.errorf(path+".trustStore", "give a ca or a trustStore, but not both")
 	case err != nil && t.TrustStore != "":

@@ -30,8 +30,8 @@ func TestWhatRepeatsALongValueCountsItEachTime(t *testing.T) {
 		"a flag that each of many properties needs": broker("", "<persistent>"+strings.Repeat("<null/>", 2000)+"</persistent>"+
 			strings.Repeat("<persistenceAdapter/>", 300)),
 		"a placeholder that fails": entries(strings.Repeat(`<policyEntry queue="${commas}${missing}"/>`, 300)),
-		"the files that a placeholder may be in": withBeans(entries(strings.Repeat(`<policyEntry queue="${missing}"/>`, 300)),
-			`<property-placeholder location="`+numbered("%d.properties,", 1100)+`"/>`),
+		"the files that a placeholder may be in": withBeans(entries(strings.Repeat(`<policyEntry queue="${missing}"/>`, 400)),
+			`<property-placeholder location="`+numbered("%d.properties,", 1000)+`"/>`),
 		"the data folder": broker(`dataDirectory="`+commas+`"`, "<persistenceAdapter><kahaDB>"+strings.Repeat("<directory>a</directory>", 300)+"</kahaDB></persistenceAdapter>"),
 		"a selector that fails": broker("", `<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
 			<compositeQueue name="a"><forwardTo><filteredDestination queue="`+numbered("q%d,", 300)+`" selector="${missing}`+commas+`"/></forwardTo>

@@ -27,6 +27,7 @@ func TestLoginModulesThatCannotBeFollowedStopTheLoad(t *testing.T) {
 		"activemq { " + jaas + "PropertiesLoginModule required" + files + jaas + "GuestLoginModule sufficient; };": "weaker than this asks",
 		"activemq { " + jaas + "PropertiesLoginModule required; };":                                                "needs the option",
 		"activemq { a.B required; };\n/* activemq { " + jaas + "GuestLoginModule sufficient; };":                   "login.config:2: the comment is not closed",
+		"activemq { a.B required x=y/ ; " + jaas + "GuestLoginModule sufficient\n; };":                             "login.config:1: unexpected /",
 		"// nothing":                  "names no login module",
 		"activemc { a.B required; };": "did you mean activemc?",
 		"activemq { a.B required };":  "login.config:1: unexpected }",
@@ -36,13 +37,36 @@ func TestLoginModulesThatCannotBeFollowedStopTheLoad(t *testing.T) {
 	}
 }
 
+func TestACommentThatTouchesAWordHidesWhatIsInIt(t *testing.T) {
+	const users, guests = jaas + "PropertiesLoginModule sufficient " + jaas + `properties.user="u" ` + jaas + `properties.group="g"`, jaas + "GuestLoginModule sufficient"
+	for _, text := range []string{users + " debug=true/*old;\n" + guests + " x=y*/;", users + " debug=true//;" + guests + "\n;"} {
+		files := map[string]string{"a.xml": plugins("<jaasAuthenticationPlugin/>"), "login.config": "activemq-domain {" + text + "};", "u": "a=b", "g": ""}
+		if cfg := valid(t, loadFiles(t, files, "a.xml")); cfg.Auth.Anonymous != nil || len(cfg.Auth.Users) != 1 {
+			t.Errorf("%s gives %+v", text, cfg.Auth)
+		}
+	}
+}
+
+func TestAGroupWithACommaIsNotSeveralGroups(t *testing.T) {
+	cfg := valid(t, loadUserFiles(t, "ann=a", "not,admins=ann\nstaff=ann"))
+	wantNotes(t, cfg, Unsupported, "g: not,admins: …comma")
+	if groups := cfg.Auth.Users[0].Groups; len(groups) != 1 || groups[0] != "staff" {
+		t.Errorf("ann is in %q", groups)
+	}
+}
+
+func loadUserFiles(t *testing.T, users, groups string, environment ...string) *Config {
+	t.Helper()
+	return loadFiles(t, map[string]string{
+		"a.xml":        plugins("<jaasAuthenticationPlugin/>"),
+		"login.config": "activemq-domain { " + jaas + "PropertiesLoginModule required " + jaas + `properties.user="u" ` + jaas + `properties.group="g"; };`,
+		"u":            users,
+		"g":            groups,
+	}, "a.xml", environment...)
+}
+
 func TestSlipsInTheFilesOfUsersAndGroupsWarn(t *testing.T) {
-	cfg := valid(t, loadFiles(t, map[string]string{
-		"a.xml":        plugins(`<jaasAuthenticationPlugin configuration="a"/>`),
-		"login.config": "a { " + jaas + "PropertiesLoginModule required " + jaas + `properties.user="u" ` + jaas + `properties.group="g"; };`,
-		"u":            "ann=\"hunter2\"\nbob=b\"",
-		"g":            "staff=ann, Bob\nops=\"ann\"",
-	}, "a.xml"))
+	cfg := valid(t, loadUserFiles(t, "ann=\"hunter2\"\nbob=b\"", "staff=ann, Bob\nops=\"ann\""))
 	wantNotes(t, cfg, Warning, `g: ops: "\"ann\"" is not a user`, `g: staff: "Bob" is not a user`, "u: ann: the quotes are part of the password")
 }
 

@@ -44,12 +44,14 @@ type reader struct {
 	conf, data   string
 	placeholders placeholders
 	jasypt       jasypt
+	// decrypted holds each value that has been, since that is slow by design.
+	decrypted map[ciphertext]plaintext
 
 	named map[string]*element
 	// judged holds the elements that have had a verdict.
 	judged map[*element]bool
 	// These count toward the limits of package document.
-	parsedBytes, parsed, unknownNames int
+	parsedBytes, parsed, namedFiles, unknownNames int
 	budget
 
 	loginPlugin *element
@@ -62,7 +64,7 @@ type reader struct {
 func Translate(file, text string, context Context, notes *document.Notes) Translation {
 	r := &reader{
 		Context: context, notes: notes, conf: absolute(filepath.Dir(file)), data: absolute(context.Data),
-		named: make(map[string]*element), judged: make(map[*element]bool),
+		named: make(map[string]*element), judged: make(map[*element]bool), decrypted: make(map[ciphertext]plaintext),
 	}
 	earlier := len(*notes)
 	root := r.parse(file, text)
@@ -85,7 +87,7 @@ func Translate(file, text string, context Context, notes *document.Notes) Transl
 		return Translation{}
 	}
 	if tooManyEntries(broker) {
-		notes.Addf(document.Error, broker.at(), "the policies and rights are more than the limit of %d entries", document.MaxEntries)
+		notes.Addf(document.Error, broker.at(), "the policies, rights and users are more than the limit of %d entries", document.MaxEntries)
 		return Translation{}
 	}
 	r.broker(broker)

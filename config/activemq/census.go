@@ -6,8 +6,8 @@ import (
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
-// census counts the policies and rights that are plainly written, so that too
-// many are refused without the half second that it takes to translate them. It may
+// census counts the policies, rights and users that are plainly written, so that
+// too many are refused without the time that it takes to translate them. It may
 // count fewer than package config will, but never more.
 type census struct {
 	entries int
@@ -24,7 +24,7 @@ func tooManyEntries(broker *element) bool {
 func (c *census) count(e *element) {
 	switch kind := e.kind(); {
 	case e.propertyName() == "defaultEntry":
-	case kind == "authorizationEntry" || kind == "tempDestinationAuthorizationEntry":
+	case kind == "authorizationEntry" || kind == "tempDestinationAuthorizationEntry" || kind == "authenticationUser":
 		c.entries++
 	case c.named[kind] != nil:
 		c.entries++

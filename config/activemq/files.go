@@ -12,30 +12,48 @@ import (
 	"github.com/ferrymq/ferry/config/internal/document"
 )
 
-// readNamed returns the text of a properties file or login.config. It counts
-// toward the limits of the XML, a value for each line, whenever it is read.
-func (r *reader) readNamed(path string, namedAt document.Origin) (string, error) {
+// maxNamedFiles bounds how often a properties file or login.config is opened.
+const maxNamedFiles = 1000
+
+// readNamed returns the text of a properties file or login.config. Whenever it is
+// read it counts toward the limits of the XML, as the values that count finds in it.
+func (r *reader) readNamed(path string, namedAt document.Origin, count func(text string) int) (string, error) {
 	if r.excess != nil {
 		return "", r.excess
 	}
 	text, err := document.ReadText(path)
-	r.parsedBytes += len(text)
-	for line := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\r' || c == '\n' }) {
-		r.parsed += document.Weight(line)
-	}
+	r.namedFiles, r.parsedBytes, r.parsed = r.namedFiles+1, r.parsedBytes+len(text), r.parsed+count(text)
+	var limit string
 	switch {
 	case r.parsedBytes > document.MaxFileBytes || errors.Is(err, document.ErrTooLarge):
-		r.exhaust(namedAt, fmt.Errorf("%s takes the configuration past the limit of %d MiB", path, document.MaxFileBytes>>20))
+		limit = fmt.Sprint(document.MaxFileBytes>>20, " MiB")
 	case r.parsed > document.MaxNodes:
-		r.exhaust(namedAt, fmt.Errorf("%s takes the configuration past the limit of %d values", path, document.MaxNodes))
+		limit = fmt.Sprint(document.MaxNodes, " values")
+	case r.namedFiles > maxNamedFiles:
+		limit = fmt.Sprint(maxNamedFiles, " files")
 	default:
 		return text, err
 	}
+	r.exhaust(namedAt, fmt.Errorf("%s takes the configuration past the limit of %s", path, limit))
 	return "", r.excess
 }
 
-func (r *reader) readProperties(path string, namedAt document.Origin) (map[string]string, error) {
-	text, err := r.readNamed(path, namedAt)
+// countLines counts those that are not empty.
+func countLines(text string) (lines int) {
+	for range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\r' || c == '\n' }) {
+		lines++
+	}
+	return lines
+}
+
+// countMembers is for a file whose values are lists.
+func countMembers(text string) int { return countLines(text) + strings.Count(text, ",") }
+
+// countModules is the most that a login.config could have room for.
+func countModules(text string) int { return len(text) / len("a b;") }
+
+func (r *reader) readProperties(path string, namedAt document.Origin, count func(text string) int) (map[string]string, error) {
+	text, err := r.readNamed(path, namedAt, count)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func (r *reader) jaasAuthentication(e *element) {
 		"discoverLoginConfig":            r.notNeeded("login.config is looked for beside this file"),
 	})
 	path := filepath.Join(cmp.Or(r.Variables["ACTIVEMQ_CONF"], r.conf), "login.config")
-	text, err := r.readNamed(path, e.at())
+	text, err := r.readNamed(path, e.at(), countModules)
 	if err != nil {
 		r.judge(e, document.Error, "its users are in the files that login.config names, and that must be beside this file: %v", err)
 		return
@@ -97,7 +97,7 @@ func (r *reader) loginModules(modules []loginModule, users *accounts) {
 
 // loginFiles reads a module's two files: name=credential, and group=name,name.
 func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey string, users *accounts) error {
-	read := func(option string) (map[string]string, document.Origin, error) {
+	read := func(option string, count func(string) int) (map[string]string, document.Origin, error) {
 		name, err := r.fill(module.options[optionPrefix+option])
 		if err != nil || name == "" {
 			return nil, module.at, cmp.Or(err, fmt.Errorf("needs the option %s%s", optionPrefix, option))
@@ -105,14 +105,17 @@ func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey stri
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(cmp.Or(r.fillQuietly(module.options["baseDir"]), filepath.Dir(module.at.File)), name)
 		}
-		values, err := r.readProperties(name, module.at)
+		values, err := r.readProperties(name, module.at, count)
 		return values, document.Origin{File: name}, err
 	}
-	credentials, at, err := read("user")
+	credentials, at, err := read("user", countLines)
 	if err != nil {
 		return err
 	}
-	groups, groupsAt, err := read("group")
+	if len(credentials) > document.MaxEntries {
+		return fmt.Errorf("its users are more than the limit of %d entries", document.MaxEntries)
+	}
+	groups, groupsAt, err := read("group", countMembers)
 	if err != nil {
 		return err
 	}
@@ -128,14 +131,28 @@ func (r *reader) loginFiles(module loginModule, optionPrefix, credentialKey stri
 		}
 	}
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
-		for _, name := range document.SplitList(groups[group]) {
-			users.members = append(users.members, member{name, document.Origin{File: groupsAt.File, Name: group}})
-			if _, ours := credentials[name]; ours && users.named[name] != nil {
-				users.named[name].Append("groups", document.Scalar, groupsAt).Text = group
-			}
-		}
+		groupsAt.Name = group
+		r.joinGroup(groupsAt, document.SplitList(groups[group]), credentials, users)
 	}
 	return nil
+}
+
+// joinGroup puts those of the names that have credentials in the group that at names.
+func (r *reader) joinGroup(at document.Origin, names []string, credentials map[string]string, users *accounts) {
+	if strings.Contains(at.Name, ",") {
+		r.notes.Addf(document.Unsupported, at, "no right can name a group that has a comma, so it is left out; rename it")
+		return
+	}
+	if !r.repeat(len(names) * document.Weight(at.Name)) {
+		r.exhaust(document.Origin{File: at.File}, fmt.Errorf("the groups' names, counted for each member, are more than %d values", document.MaxNodes))
+		return
+	}
+	for _, name := range names {
+		users.members = append(users.members, member{name, at})
+		if _, ours := credentials[name]; ours && users.named[name] != nil {
+			users.named[name].Append("groups", document.Scalar, document.Origin{File: at.File}).Text = at.Name
+		}
+	}
 }
 
 func (a *accounts) add(name, credentialKey, credential string, at document.Origin) error {

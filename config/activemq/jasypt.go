@@ -56,14 +56,29 @@ func (r *reader) reveal(value string, how jasypt) (plain string, encrypted bool,
 	if password == "" {
 		return "", true, fmt.Errorf("the value is encrypted with Jasypt; set the variable %s to its password", variable)
 	}
-	sealed, err := base64.StdEncoding.DecodeString(strings.TrimSuffix(encoded, ")"))
+	c := ciphertext{strings.TrimSuffix(encoded, ")"), cmp.Or(how.algorithm, "PBEWithMD5AndDES"), password}
+	if _, known := r.decrypted[c]; !known {
+		r.decrypted[c] = c.open()
+	}
+	return r.decrypted[c].text, true, r.decrypted[c].err
+}
+
+type ciphertext struct{ encoded, algorithm, password string }
+
+type plaintext struct {
+	text string
+	err  error
+}
+
+func (c ciphertext) open() (p plaintext) {
+	sealed, err := base64.StdEncoding.DecodeString(c.encoded)
 	if err == nil {
-		plain, err = decrypt(sealed, cmp.Or(how.algorithm, "PBEWithMD5AndDES"), password)
+		p.text, err = decrypt(sealed, c.algorithm, c.password)
 	}
 	if err != nil {
-		return "", true, fmt.Errorf("the Jasypt value cannot be decrypted: %w", err)
+		p.err = fmt.Errorf("the Jasypt value cannot be decrypted: %w", err)
 	}
-	return plain, true, nil
+	return p
 }
 
 var errUndecipherable = errors.New("the password or the algorithm is wrong")

@@ -17,8 +17,9 @@ type loginModule struct {
 	at          document.Origin
 }
 
-// jaasToken is a comment, a quoted string, a mark or a word.
-var jaasToken = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\r\n]*|"(?:[^"\\]|\\.)*"|[{};=]|[^\s\p{Z}{};="]+|"`)
+// jaasToken is a comment, a quoted string, a mark or a word. No word has a slash,
+// since to Java even a lone one starts a comment.
+var jaasToken = regexp.MustCompile(`(?s)/\*(?:.*?\*/)?|//[^\r\n]*|"(?:[^"\\]|\\.)*"|[^\s\p{Z}{};="/]+|[{};="/]`)
 
 // jaasTokens yields each token with its line. It finds them one at a time, since
 // each comment or quote that is not closed takes a search of all that follows.
@@ -44,8 +45,10 @@ func parseLoginConfig(file, text string) (map[string][]loginModule, error) {
 	at, inside := document.Origin{File: file}, false
 	for line, token := range jaasTokens(text) {
 		switch {
-		case strings.HasPrefix(token, "/*") && !strings.HasSuffix(token[2:], "*/"):
+		case token == "/*":
 			return nil, fmt.Errorf("%s:%d: the comment is not closed; a */ is missing", file, line)
+		case token == "/":
+			return nil, fmt.Errorf("%s:%d: unexpected /; put a path in quotes, and start a comment with //", file, line)
 		case strings.HasPrefix(token, "//") || strings.HasPrefix(token, "/*") || token == ";" && len(words) == 0:
 		case token == "{" && !inside && len(words) == 1:
 			domain, words, inside = words[0], nil, true

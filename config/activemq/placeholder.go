@@ -55,8 +55,11 @@ func (r *reader) readPlaceholders(e *element) {
 }
 
 func (r *reader) readLocation(p property, location string) {
+	if r.excess != nil {
+		return
+	}
 	path := r.locate(r.fillQuietly(location))
-	values, err := r.readProperties(path, p.at)
+	values, err := r.readProperties(path, p.at, countLines)
 	if err != nil {
 		r.placeholders.unread = append(r.placeholders.unread, filepath.Base(path))
 		r.notes.Addf(document.NotNeeded, p.at, "this matters only if a placeholder needs it: %v", err)

@@ -50,6 +50,12 @@ var configLimits = []limit{
 	{"lines of a properties file", "", 149_990, 150_001, "150000", func(c *client, n int) string {
 		return c.checkXML(fmt.Sprintf("<property-placeholder location=%q/>", c.write("a.properties", each(n, "a%d=b\n"))))
 	}},
+	{"properties files", "", 1000, 1001, "1000 files", func(c *client, n int) string {
+		return c.checkXML(fmt.Sprintf("<property-placeholder location=%q/>", strings.Repeat(c.write("a.properties", "a=b")+",", n)))
+	}},
+	{"certificate patterns", "", 100_000, 100_100, "100000 steps", func(c *client, n int) string {
+		return c.check("ferry.yaml", "users:\n"+each(n/100, "- {name: u%d, certificates: ['/"+text(100)+"/']}\n"))
+	}},
 	{"secrets", "", 8 << 20, 8<<20 + 64, "8 MiB", func(c *client, n int) string {
 		return c.check("ferry.yaml", "users:\n"+each(64, "- {name: u%d, password: {file: '"+c.write("secret", text(n/64))+"'}}\n"))
 	}},
