@@ -121,14 +121,19 @@ func (d *smallDisk) drain(queue string, first, end int) {
 	c.Call("DISCONNECT")
 }
 
-// fillTo takes space, as another program might, until at most so many bytes are free.
-func (d *smallDisk) fillTo(left int64) {
+func (d *smallDisk) freeBytes() int64 {
 	d.t.Helper()
 	var space syscall.Statfs_t
 	harness.Must(d.t, syscall.Statfs(d.mount, &space))
+	return int64(space.Bavail) * int64(space.Bsize)
+}
+
+// fillTo takes space, as another program might, until at most so many bytes are free.
+func (d *smallDisk) fillTo(left int64) {
+	d.t.Helper()
 	file, err := os.OpenFile(filepath.Join(d.mount, "filler"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	harness.Must(d.t, err)
-	if _, err := file.Write(make([]byte, max(int64(space.Bavail)*int64(space.Bsize)-left, 0))); !errors.Is(err, syscall.ENOSPC) {
+	if _, err := file.Write(make([]byte, max(d.freeBytes()-left, 0))); !errors.Is(err, syscall.ENOSPC) {
 		harness.Must(d.t, err)
 	}
 	harness.Must(d.t, file.Close())
@@ -206,5 +211,16 @@ func TestDiskFilledByScratchFiles(t *testing.T) {
 		d.drain("/queue/roomy", 0, 512)
 		d.drain("/queue/forgotten", 0, 40)
 		d.expectRecovered()
+	})
+}
+
+func TestABacklogThatHasGoneLeavesItsSpace(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const queue = "/queue/impatient.stored"
+		d.send(queue, 400, "persistent:true")
+		d.Crash() // The start moves the backlog into the index.
+		d.drain(queue, 0, 400)
+		d.Crash()
+		harness.Eventually(t, "the space to come back", func() bool { return d.freeBytes() > 24<<20 })
 	})
 }

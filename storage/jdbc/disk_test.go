@@ -1,8 +1,11 @@
 package jdbc
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
+	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
@@ -31,4 +34,25 @@ func TestTheDiskIsMeasuredAgainAsSoonAsTheStoreHasGrown(t *testing.T) {
 	if after := watch.isFull(measureBytes); before || !after {
 		t.Errorf("full was %v before the store grew, and %v after", before, after)
 	}
+}
+
+func TestAnIdleEmbeddedDatabaseGivesItsSpaceBack(t *testing.T) {
+	t.Parallel()
+	const bodyBytes, logBytes, slack = 32 << 20, 16 << 20, 1 << 20
+	base := storage.Options{Dir: t.TempDir()}
+	s, err := Open(t.Context(), base, Options{})
+	must(t, err)
+	defer func() { must(t, s.Close()) }()
+	isWithin := func(name string, most int64) func() bool {
+		return func() bool {
+			info, err := os.Stat(filepath.Join(base.Dir, name))
+			return err == nil && info.Size() <= most
+		}
+	}
+	large := oneMessage()
+	large.Adds[0].Data = make([]byte, bodyBytes)
+	must(t, storage.ApplyAndWait(s, large))
+	eventually(t, "the log to shrink", isWithin("ferry.db-wal", logBytes))
+	must(t, storage.ApplyAndWait(s, &storage.Batch{Drops: []storage.QueueID{large.Queues[0].ID}, Sync: true}))
+	eventually(t, "the database to shrink", isWithin("ferry.db", slack))
 }

@@ -59,10 +59,10 @@ type DB struct {
 	writers, readers *pool
 	epoch            int64
 	// life ends with the reason why the DB can no longer be used.
-	life    context.Context
-	end     context.CancelCauseFunc
-	renewer sync.WaitGroup
-	status  atomic.Pointer[storage.Status]
+	life   context.Context
+	end    context.CancelCauseFunc
+	keeper sync.WaitGroup
+	status atomic.Pointer[storage.Status]
 
 	// Only the commit in progress uses these. inDoubt is the state that a
 	// transaction of unknown outcome would have left.
@@ -90,7 +90,11 @@ func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*D
 		return nil, err
 	}
 	db := &DB{server: newServer(c), claim: claim, log: base.Log.With().Stringer("database", c.address).Logger()}
-	db.writers, db.readers = newPool(db.server, writeSessions, true), newPool(db.server, c.PoolSize-writeSessions, false)
+	writers := writeSessions
+	if o.IsEmbedded() {
+		writers = 1 // It has no lease, and shrinking takes turns with commits.
+	}
+	db.writers, db.readers = newPool(db.server, writers, true), newPool(db.server, c.PoolSize-writeSessions, false)
 	db.life, db.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	db.link, db.cutLink = context.WithCancel(db.life)
 	if err := db.start(ctx, base); err != nil {
@@ -105,8 +109,12 @@ func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*D
 	}
 	db.mu.Lock()
 	db.publishAndUnlock()
-	if !o.IsEmbedded() && !claim.ReadOnly {
-		db.renewer.Go(db.keepLease)
+	switch {
+	case claim.ReadOnly:
+	case o.IsEmbedded():
+		db.keeper.Go(db.shrinkWhenIdle)
+	default:
+		db.keeper.Go(db.keepLease)
 	}
 	return db, nil
 }
@@ -193,7 +201,7 @@ func (db *DB) stop(cause error) {
 func (db *DB) Close() error {
 	healthy := db.Status().Err == nil
 	db.Abandon()
-	db.renewer.Wait()
+	db.keeper.Wait()
 	if healthy && !db.claim.ReadOnly {
 		if err := db.releaseLease(); err != nil {
 			db.log.Warn().Str("error", db.dialect.condense(err)).Msg("cannot release the lease; a standby will wait for its end")

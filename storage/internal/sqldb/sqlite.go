@@ -3,6 +3,7 @@ package sqldb
 import (
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"net/url"
 	"path/filepath"
 
@@ -19,10 +20,10 @@ var sqlite = &dialect{
 		connector, err := sqlitedriver.NewConnector((&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String())
 		return []driver.Connector{connector}, err
 	},
-	settings: func(*config, bool) []string {
+	settings: func(c *config, _ bool) []string {
 		return []string{
 			"PRAGMA busy_timeout = 5000", "PRAGMA synchronous = FULL", "PRAGMA fullfsync = 1",
-			"PRAGMA journal_size_limit = 16777216",
+			fmt.Sprint("PRAGMA journal_size_limit = ", c.logBytes()),
 		}
 	},
 	explain:     func(error) (string, bool) { return "", false },
