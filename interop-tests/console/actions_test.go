@@ -160,9 +160,10 @@ func testProgress(chromium context.Context, t *testing.T) {
 	}
 }
 
-// tabTo presses Tab until the focus is on something whose text starts with label.
+// tabTo waits for something whose text starts with label, and presses Tab until the focus is on it.
 func (p *tab) tabTo(label string) {
 	p.t.Helper()
+	p.until(`(label) => [...document.querySelectorAll('*')].some((e) => e.tabIndex >= 0 && (e.ariaLabel ?? e.innerText).trim().startsWith(label))`, label)
 	for range 60 {
 		p.press(kb.Tab)
 		if call[bool](p, `(label) => { const e = document.activeElement; return (e.ariaLabel ?? e.innerText).trim().startsWith(label) }`, label) {
