@@ -231,6 +231,8 @@ func TestAHugeSearchForLoopsIsGivenUp(t *testing.T) {
 	wantNotes(t, loadYAML(t, "virtualTopics: ["+numbered("v%d, ", 100)+"]"+forwards), Warning)
 	for _, topics := range []string{numbered("v%d, ", 10_000), strings.Repeat("'>', ", 100)} {
 		wantNotes(t, valid(t, loadYAML(t, "virtualTopics: ["+topics+"]"+forwards)), Warning, "too many to search for loops")
+		const plain = "- {queue: a, forwardTo: b}\n- {queue: b, forwardTo: a}"
+		wantNotes(t, loadYAML(t, "virtualTopics: ["+topics+"]"+forwards+plain), Error, "forwarding loop")
 	}
 }
 

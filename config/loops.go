@@ -71,11 +71,10 @@ func (b *builder) checkLoops(routes []route) {
 		if !s.visited[i] {
 			s.visit(i)
 		}
-		if s.work > maxLoopWork {
-			b.warnf(routes[i].path, "the routes, wildcards and virtual topics are too many to search for loops; "+
-				"a forwarded message stops where it has already been")
-			return
-		}
+	}
+	if s.work > maxLoopWork {
+		b.warnf("composites", "the wildcards and virtual topics are too many to search for loops through them; "+
+			"a forwarded message stops where it has already been")
 	}
 }
 
@@ -87,8 +86,6 @@ func (s *loopSearch) visit(i int) {
 	for _, candidates := range s.index.after(r) {
 		for _, j := range candidates {
 			switch next := &s.routes[j]; {
-			case s.work > maxLoopWork:
-				return
 			case s.visited[j] && !s.onTrail[j] || !s.leadsTo(r, next):
 			case !s.visited[j]:
 				s.visit(j)
@@ -101,7 +98,7 @@ func (s *loopSearch) visit(i int) {
 	s.onTrail[i], s.trail = false, s.trail[:len(s.trail)-1]
 }
 
-// mayCompare counts the work on two names, and reports whether the search may go on.
+// mayCompare counts the work on two names, and reports whether there is time for it.
 func (s *loopSearch) mayCompare(a, b string) bool {
 	const overhead = 16
 	s.work += overhead + len(a) + len(b)
@@ -111,7 +108,10 @@ func (s *loopSearch) mayCompare(a, b string) bool {
 // virtualQueues returns the patterns of the queues to which what is sent to d is copied.
 func (s *loopSearch) virtualQueues(d message.Destination) (patterns []string) {
 	for _, v := range s.Settings.VirtualTopics {
-		if d.Kind.IsTopic() && s.mayCompare(v.Topic, d.Name) && policy.Match(v.Topic, d.Name) {
+		if !d.Kind.IsTopic() || !s.mayCompare(v.Topic, d.Name) {
+			break
+		}
+		if policy.Match(v.Topic, d.Name) {
 			patterns = append(patterns, v.Prefix+d.Name+v.Suffix)
 			s.work += len(v.Prefix) + len(v.Suffix)
 		}
@@ -123,9 +123,9 @@ func (s *loopSearch) virtualQueues(d message.Destination) (patterns []string) {
 func (s *loopSearch) leadsTo(r, next *route) bool {
 	from := next.from.Name
 	if next.from.Kind == r.to.Kind {
-		return s.mayCompare(from, r.to.Name) && policy.Match(from, r.to.Name)
+		return from == r.to.Name || s.mayCompare(from, r.to.Name) && policy.Match(from, r.to.Name)
 	}
-	return slices.ContainsFunc(r.copies, func(queues string) bool {
+	return s.work <= maxLoopWork && slices.ContainsFunc(r.copies, func(queues string) bool {
 		return s.mayCompare(queues, from) && (policy.Covers(queues, from) || policy.Covers(from, queues))
 	})
 }
