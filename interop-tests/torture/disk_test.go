@@ -5,6 +5,7 @@ package torture
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -221,6 +222,40 @@ func TestABacklogThatHasGoneLeavesItsSpace(t *testing.T) {
 		d.Crash() // The start moves the backlog into the index.
 		d.drain(queue, 0, 400)
 		d.Crash()
-		harness.Eventually(t, "the space to come back", func() bool { return d.freeBytes() > 24<<20 })
+		harness.Eventually(t, "the space to come back", func() bool { return d.freeBytes() > 21<<20 })
+	})
+}
+
+func TestDiskFilledDuringABackup(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const saved, later = "/queue/saved", "/queue/impatient.later"
+		d.send(saved, 400, "persistent:true")
+		d.Crash() // The start moves the backlog into the index.
+		// The backup is more than the sockets hold, and so stays open until it is closed.
+		backup, err := http.Get(d.URL() + "/api/v1/backup")
+		harness.Must(t, err)
+		sent := d.sendUntilRefused(later, "persistent:true")
+		harness.Must(t, backup.Body.Close())
+		d.drain(saved, 0, 400)
+		d.Crash()
+		d.drain(later, 0, sent)
+		d.expectRecovered()
+	})
+}
+
+func TestLargeMessagesAreConsumedFromAFullDisk(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		c := harness.ConnectStomp(t, d.STOMP)
+		for range 2 {
+			c.Send("/queue/large", strings.Repeat("x", 3<<20), "persistent:true")
+		}
+		time.Sleep(2500 * time.Millisecond) // An idle store gives space back, but must keep enough.
+		d.fillTo(0)
+		c.Subscribe("/queue/large", "ack:client-individual")
+		for range 2 {
+			c.Ack(c.Receive())
+		}
+		d.free()
+		d.expectRecovered()
 	})
 }

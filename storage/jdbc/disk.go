@@ -32,8 +32,9 @@ type diskWatch struct {
 	alarm    vfs.Alarm
 }
 
-// isFull waits for no other caller, since every send and delivery asks.
-func (d *diskWatch) isFull(usedBytes int64) bool {
+// isFull waits for no other caller, since every send and delivery asks. What the
+// database's file has yet to grow by is not free.
+func (d *diskWatch) isFull(usedBytes, owedBytes int64) bool {
 	if !d.mu.TryLock() {
 		return d.full.Load()
 	}
@@ -42,8 +43,9 @@ func (d *diskWatch) isFull(usedBytes int64) bool {
 		d.usedThen = usedBytes
 		space, err := d.fs.Space(d.dir)
 		if d.measured = time.Now(); err == nil && space.Total > 0 {
-			d.full.Store(space.Free < space.Reserve())
-			d.alarm.Update(d.log, space.Free, space.Reserve(), d.full.Load())
+			free := max(0, space.Free-owedBytes)
+			d.full.Store(free < space.Reserve())
+			d.alarm.Update(d.log, free, space.Reserve(), d.full.Load())
 		}
 	}
 	return d.full.Load()

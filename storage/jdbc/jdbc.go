@@ -123,7 +123,7 @@ func (s *store) Snapshot() (storage.Snapshot, error) {
 
 func (s *store) Status() storage.Status {
 	status := s.db.Status()
-	status.Full = s.disk != nil && s.disk.isFull(status.UsedBytes)
+	status.Full = s.disk != nil && s.disk.isFull(status.UsedBytes, s.db.OwedBytes())
 	return status
 }
 

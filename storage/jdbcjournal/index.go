@@ -97,10 +97,18 @@ func (x *index) requireRoom(changes *journal.Changes) error {
 		}
 	}
 	space, err := x.fs.Space(x.base.Dir)
-	if need > 0 && err == nil && space.Total > 0 && need > space.Free-space.Reserve()/4 {
+	if need > 0 && err == nil && space.Total > 0 && need > space.Free-x.OwedBytes()-space.Reserve()/4 {
 		return fmt.Errorf("SQLite needs %s for it: %w", humanize.IBytes(uint64(need)), syscall.ENOSPC)
 	}
 	return nil
+}
+
+// OwedBytes keeps the journal off the space that the embedded database is about to take.
+func (x *index) OwedBytes() int64 {
+	if x.db == nil {
+		return 0
+	}
+	return x.db.OwedBytes()
 }
 
 func (x *index) Usage() journal.IndexUsage {

@@ -24,6 +24,7 @@ type disk struct {
 	dir, prefix string
 	log         zerolog.Logger
 	buffers     sync.Pool
+	debtor      debtor // nil unless the index is one
 
 	// These are fixed once the store has recovered. A segment has smallBytes if the
 	// disk is full, or if it has to be filled with zeros on the spot.

@@ -38,6 +38,12 @@ type Index interface {
 	Close() error
 }
 
+// debtor is an index that has accepted more than it has yet put on the log's disk.
+type debtor interface {
+	// OwedBytes may be called at any time, and does no I/O.
+	OwedBytes() int64
+}
+
 // loadIndex loads an index. With whole, it also checks what Load leaves unread,
 // if the index has a method for that.
 func loadIndex(ctx context.Context, index Index, whole bool) (checkpoint []byte, err error) {

@@ -163,6 +163,7 @@ func open(ctx context.Context, common storage.Options, opts Options, kind Kind) 
 	}
 	s.disk = newDisk(s.opts, common, kind)
 	s.index = kind.NewIndex(s.opts.FS, common.Dir, false)
+	s.disk.debtor, _ = s.index.(debtor)
 	s.rebuildable, s.inbox = !kind.HoldsBodies, inbox.New()
 	s.writer.store, s.pace.changed = s, make(chan struct{}, 1)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))

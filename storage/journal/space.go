@@ -73,6 +73,9 @@ func (d *disk) measure() int64 {
 		d.mu.Lock()
 		free = space.Free + int64(len(d.spares))*d.segmentBytes
 		d.mu.Unlock()
+		if d.debtor != nil {
+			free = max(0, free-d.debtor.OwedBytes())
+		}
 	}
 	full := free < d.reserveBytes || d.refused.Load()
 	d.full.Store(full)

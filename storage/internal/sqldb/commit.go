@@ -66,10 +66,14 @@ func (db *DB) commit(ctx context.Context, s *session, groups Groups, position []
 		}
 		return db.seal(ctx, s, next)
 	})
-	if err == nil {
-		db.confirm()
+	if err != nil {
+		return err
 	}
-	return err
+	db.confirm()
+	if db.IsEmbedded() {
+		_, _ = db.measure(ctx, s) // The commit stands either way, and the next one measures again.
+	}
+	return nil
 }
 
 func (db *DB) confirm() {

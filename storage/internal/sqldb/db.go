@@ -35,7 +35,7 @@ import (
 const EmbeddedName = "ferry.db"
 
 // writeSessions is one for commits and one for the lease, which must not wait
-// behind a long commit.
+// behind a long commit. The embedded database has no lease, and so has only the first.
 const writeSessions = 2
 
 // Claim says whose tables are expected.
@@ -63,6 +63,9 @@ type DB struct {
 	end    context.CancelCauseFunc
 	keeper sync.WaitGroup
 	status atomic.Pointer[storage.Status]
+	// These are for the embedded database.
+	file embeddedFile
+	owed atomic.Int64
 
 	// Only the commit in progress uses these. inDoubt is the state that a
 	// transaction of unknown outcome would have left.
@@ -92,7 +95,7 @@ func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*D
 	db := &DB{server: newServer(c), claim: claim, log: base.Log.With().Stringer("database", c.address).Logger()}
 	writers := writeSessions
 	if o.IsEmbedded() {
-		writers = 1 // It has no lease, and shrinking takes turns with commits.
+		writers = 1 // Shrinking takes turns with commits.
 	}
 	db.writers, db.readers = newPool(db.server, writers, true), newPool(db.server, c.PoolSize-writeSessions, false)
 	db.life, db.end = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -136,6 +139,11 @@ func (db *DB) start(ctx context.Context, base storage.Options) error {
 		}
 		if gap != "" {
 			db.log.Warn().Str("setting", gap).Msg("the database does not sync its commits, so a power loss can take confirmed messages")
+		}
+		if db.IsEmbedded() {
+			if err := db.findFile(ctx, s); err != nil {
+				return err
+			}
 		}
 		err := db.ledger.load(ctx, s)
 		if db.ledger.highest == 0 {

@@ -1,6 +1,10 @@
 package sqldb
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -8,46 +12,96 @@ import (
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
+// SQLite keeps its log at up to maxLogBytes. That room is what lets consumers go on
+// when something else fills the disk, since a delete logs about as much as it frees.
 const (
-	// maxLogBytes is what SQLite's log is cut back to. It is never cut to nothing,
-	// since on a disk that something else has filled, deletes need that room.
 	maxLogBytes = 16 << 20
+	// minLogBytes is more than the log holds when SQLite copies it by itself.
+	minLogBytes = 5 << 20
 	// idleTime is how long a database has had no commit when it is shrunk.
-	idleTime = time.Second
+	idleTime        = time.Second
+	maxShrinkPause  = 5 * time.Minute
+	limitLogToBytes = "PRAGMA journal_size_limit = %d"
 )
 
-// logBytes is maxLogBytes, or less on a small disk.
-func (c *config) logBytes() int64 {
-	space, _ := vfs.OS{}.Space(filepath.Dir(c.database)) // a disk of unknown size counts as large
-	return min(maxLogBytes, space.Reserve()/2)
+// OwedBytes is how much the embedded database's file has yet to grow by, for pages that
+// are only in its log. They gather while a snapshot is open, and that disk space is spoken for.
+func (db *DB) OwedBytes() int64 { return db.owed.Load() }
+
+// embeddedFile is as the writer's session found it. Only that session uses it.
+type embeddedFile struct {
+	// path has any link resolved, so that the log is beside it.
+	path      string
+	pageBytes int64
+}
+
+func (db *DB) findFile(ctx context.Context, s *session) error {
+	err := s.row(ctx, "SELECT file, page_size FROM pragma_database_list, pragma_page_size WHERE name = 'main'", nil, &db.file.path, &db.file.pageBytes)
+	if err == nil {
+		_, err = db.measure(ctx, s)
+	}
+	return err
+}
+
+// measure updates OwedBytes, and returns the size of the pages in use.
+func (db *DB) measure(ctx context.Context, s *session) (bytes int64, err error) {
+	var pages int64
+	if err := s.row(ctx, "PRAGMA page_count", nil, &pages); err != nil {
+		return 0, err
+	}
+	file, err := os.Stat(db.file.path)
+	if err != nil {
+		return 0, err
+	}
+	bytes = pages * db.file.pageBytes
+	db.owed.Store(max(0, bytes-file.Size()))
+	return bytes, nil
 }
 
 // shrinkWhenIdle gives the embedded database's spare space back. By itself SQLite
 // does so only in later writes, and on a full disk those wait for that very space.
 func (db *DB) shrinkWhenIdle() {
-	for before := db.lastCommitted().commit; sleep(db.life, idleTime); {
-		now := db.lastCommitted().commit
-		if now == before {
-			if err := db.writers.use(db.life, db.shrink); err != nil && db.life.Err() == nil {
-				db.log.Debug().Str("error", db.dialect.condense(err)).Msg("cannot shrink the database; will try again")
-			}
+	for pause, before := idleTime, db.lastCommitted().commit; sleep(db.life, pause); {
+		if now := db.lastCommitted().commit; now != before {
+			before = now
+			continue
 		}
-		before = now
+		err := db.writers.use(db.life, db.shrink)
+		if err == nil {
+			pause = idleTime
+			continue
+		}
+		if pause == idleTime && db.life.Err() == nil {
+			db.log.Warn().Str("error", db.dialect.condense(err)).Msg("cannot shrink the database; will try again")
+		}
+		pause = min(2*pause, maxShrinkPause) // Each attempt copies the log from its start.
 	}
 }
 
-// shrink waits for no reader. With nothing to do, it writes nothing.
+// shrink waits for no reader, and leaves the disk's reserve to those who delete.
 func (db *DB) shrink(s *session) error {
+	ctx := db.life
+	space, err := vfs.OS{}.Space(filepath.Dir(db.file.path))
+	if owed := db.OwedBytes(); err == nil && space.Total > 0 && owed > max(0, space.Free-space.Reserve()/4) {
+		return nil
+	}
 	// Copying the whole log also cuts the database's file to the pages in use.
 	var busy bool
 	var logged, copied int64
-	if err := s.row(db.life, "PRAGMA wal_checkpoint(PASSIVE)", nil, &busy, &logged, &copied); err != nil || busy || copied < logged {
+	if err := s.row(ctx, "PRAGMA wal_checkpoint(PASSIVE)", nil, &busy, &logged, &copied); err != nil {
 		return err
 	}
-	log, err := os.Stat(db.database + "-wal")
-	if err != nil || log.Size() <= db.logBytes() {
+	bytes, err := db.measure(ctx, s)
+	if err != nil || busy || copied < logged {
+		return err
+	}
+	keep := min(max(2*bytes, minLogBytes), maxLogBytes)
+	log, err := os.Stat(db.file.path + "-wal")
+	if errors.Is(err, fs.ErrNotExist) || err == nil && log.Size() <= keep {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	// The next write starts the log again, and cuts it. This one changes nothing.
-	return s.script(db.life, "PRAGMA user_version = 0")
+	return s.script(ctx, fmt.Sprintf(limitLogToBytes, keep), "PRAGMA user_version = 0", fmt.Sprintf(limitLogToBytes, maxLogBytes))
 }

@@ -20,10 +20,10 @@ var sqlite = &dialect{
 		connector, err := sqlitedriver.NewConnector((&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String())
 		return []driver.Connector{connector}, err
 	},
-	settings: func(c *config, _ bool) []string {
+	settings: func(*config, bool) []string {
 		return []string{
 			"PRAGMA busy_timeout = 5000", "PRAGMA synchronous = FULL", "PRAGMA fullfsync = 1",
-			fmt.Sprint("PRAGMA journal_size_limit = ", c.logBytes()),
+			fmt.Sprintf(limitLogToBytes, maxLogBytes),
 		}
 	},
 	explain:     func(error) (string, bool) { return "", false },
