@@ -28,9 +28,10 @@ func TestLoginModulesThatCannotBeFollowedStopTheLoad(t *testing.T) {
 		"activemq { " + jaas + "PropertiesLoginModule required; };":                                                "needs the option",
 		"activemq { a.B required; };\n/* activemq { " + jaas + "GuestLoginModule sufficient; };":                   "login.config:2: the comment is not closed",
 		"activemq { a.B required x=y/ ; " + jaas + "GuestLoginModule sufficient\n; };":                             "login.config:1: unexpected /",
-		"// nothing":                  "names no login module",
-		"activemc { a.B required; };": "did you mean activemc?",
-		"activemq { a.B required };":  "login.config:1: unexpected }",
+		"activemq {\r\n\ra.B required };":                                                                          "login.config:3: unexpected }",
+		"// nothing":                                                                                               "names no login module",
+		"activemc { a.B required; };":                                                                              "did you mean activemc?",
+		"activemq { a.B required };":                                                                               "login.config:1: unexpected }",
 	} {
 		cfg := loadFiles(t, map[string]string{"a.xml": plugins(`<jaasAuthenticationPlugin configuration="activemq"/>`), "login.config": text, "u": "a=b", "g": ""}, "a.xml")
 		wantNotes(t, cfg, Error, want)

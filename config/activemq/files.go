@@ -38,6 +38,11 @@ func (r *reader) readNamed(path string, namedAt document.Origin, count func(text
 	return "", r.excess
 }
 
+// withLineFeeds ends each line with a line feed alone.
+func withLineFeeds(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+}
+
 // countLines counts those that are not empty.
 func countLines(text string) (lines int) {
 	for range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\r' || c == '\n' }) {

@@ -42,7 +42,7 @@ func FuzzLoginConfig(f *testing.F) {
 		domains, _ := parseLoginConfig("login.config", text)
 		for _, modules := range domains {
 			for _, module := range modules {
-				if module.at.Line < 1 || module.at.Line > 1+strings.Count(text, "\n") {
+				if module.at.Line < 1 || module.at.Line > 1+strings.Count(text, "\n")+strings.Count(text, "\r") {
 					t.Errorf("a module is said to be on line %d", module.at.Line)
 				}
 			}

@@ -43,7 +43,7 @@ func parseLoginConfig(file, text string) (map[string][]loginModule, error) {
 	var domain string
 	var words []string
 	at, inside := document.Origin{File: file}, false
-	for line, token := range jaasTokens(text) {
+	for line, token := range jaasTokens(withLineFeeds(text)) {
 		switch {
 		case token == "/*":
 			return nil, fmt.Errorf("%s:%d: the comment is not closed; a */ is missing", file, line)

@@ -138,7 +138,7 @@ func (r *reader) parse(file, text string) *element {
 		notes.Addf(document.Error, document.Origin{File: file}, "the file holds more than %d values, going by its punctuation", document.MaxNodes)
 		return nil
 	}
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") // XML 1.0 §2.11
+	lines := strings.Split(withLineFeeds(text), "\n") // XML 1.0 §2.11
 	for mended, before := 0, r.parsed; ; mended++ {
 		r.parsed = before
 		root, line, err := r.parseLines(file, lines)
