@@ -30,6 +30,7 @@ func (s *engine) keep() {
 		case <-wake:
 		}
 		failing := wake == nil
+		s.pace.set(&s.pace.cramped, s.disk.cramped.Load())
 		s.mu.Lock()
 		due := s.checkpointDueLocked()
 		s.mu.Unlock()
@@ -40,6 +41,7 @@ func (s *engine) keep() {
 		last = time.Now()
 		err := s.tidy()
 		s.pace.set(&s.pace.failing, err != nil)
+		s.pace.set(&s.pace.cramped, false)
 		switch {
 		case s.ctx.Err() != nil || errors.Is(err, storage.ErrFenced):
 			return

@@ -22,12 +22,17 @@ func (s *engine) compact(old []segment, live map[int64]int64) (moved bool, err e
 	m := mover{store: s, lookups: map[laneID]lookup{}}
 	budget, count := s.disk.segmentBytes, 0
 	room := s.disk.measure() - s.disk.smallBytes
+	if s.disk.full.Load() {
+		room /= 2 // The copies go into small segments, which they may leave half empty.
+	}
+	// Copies free nothing until the round ends, so on the last of the disk it takes one segment.
+	cramped := s.disk.cramped.Load()
 	for _, g := range old {
 		weight := live[g.number]
 		if weight == 0 {
 			continue
 		}
-		if room -= weight; room < 0 || count > 0 && (weight > budget || s.pace.lagging.Load()) || count == maxCompactSegments {
+		if room -= weight; room < 0 || count > 0 && (weight > budget || cramped || s.pace.lagging.Load()) || count == maxCompactSegments {
 			break
 		}
 		if err := m.evacuate(g, weight); err != nil {

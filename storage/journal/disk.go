@@ -33,6 +33,8 @@ type disk struct {
 
 	full  atomic.Bool
 	alarm vfs.Alarm
+	// cramped says that a full disk has no more left than the ballast gives.
+	cramped atomic.Bool
 	// refused says that a write found no space, whatever the file system reports as
 	// free, and that the ballast has not fitted since.
 	refused            atomic.Bool

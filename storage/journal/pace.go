@@ -20,12 +20,17 @@ const (
 // is not waited for; maxBehind bounds those.
 type pace struct {
 	lagging, failing atomic.Bool
+	// cramped has the writer give way for one round of the keeper on the last of
+	// the disk. Removes free nothing by themselves, and the keeper needs room too.
+	cramped atomic.Bool
 	// awaited says that the keeper is itself waiting for the writer.
 	awaited atomic.Bool
 	changed chan struct{}
 }
 
-func (p *pace) mustPause() bool { return p.lagging.Load() && !p.failing.Load() && !p.awaited.Load() }
+func (p *pace) mustPause() bool {
+	return (p.lagging.Load() || p.cramped.Load()) && !p.failing.Load() && !p.awaited.Load()
+}
 
 func (p *pace) set(flag *atomic.Bool, value bool) {
 	if flag.Swap(value) != value {

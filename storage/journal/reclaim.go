@@ -53,13 +53,17 @@ func totalBytes(segments []segment) (n int64) {
 
 // wasteful reports whether segments hold so much dead data that copying the
 // live part is due. With as much dead as live, copying at most doubles the
-// writes. A disk that is nearly full justifies more.
+// writes. A full disk justifies more, and cannot wait for all of a backlog to
+// be that dead if its oldest part is.
 func (s *engine) wasteful(segments []segment, live map[int64]int64, liveBytes int64) bool {
+	full, waste := s.disk.full.Load(), -liveBytes
 	for _, g := range segments {
-		liveBytes += live[g.number]
+		liveBytes, waste = liveBytes+live[g.number], waste+g.end-live[g.number]
+		if full && waste > liveBytes+s.disk.smallBytes {
+			return true
+		}
 	}
-	waste := totalBytes(segments) - liveBytes
-	if s.disk.full.Load() {
+	if full {
 		return waste > liveBytes/8+s.disk.smallBytes
 	}
 	return waste > liveBytes+s.disk.segmentBytes

@@ -79,6 +79,7 @@ func (d *disk) measure() int64 {
 	}
 	full := free < d.reserveBytes || d.refused.Load()
 	d.full.Store(full)
+	d.cramped.Store(full && free <= ballastSegments*d.smallBytes)
 	d.alarm.Update(d.log, free, d.reserveBytes, full)
 	return free
 }

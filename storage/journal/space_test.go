@@ -2,6 +2,7 @@ package journal_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,29 +24,57 @@ func TestNewStoreIsSmall(t *testing.T) {
 	}
 }
 
+const capacity = 2 << 20
+
+// fillDisk sends batches until the store is full, has something else take the
+// reserve, and restarts the store. backlog removes all but one message.
+func fillDisk(t *testing.T, kind journal.Kind, interval time.Duration, count, size int) (r *rig, fs *vfs.Mem, q storage.QueueID, backlog []*storage.Batch) {
+	fs = vfs.NewMem()
+	fs.SetCapacity(capacity)
+	r = newRig(t, kind, journal.Options{FS: fs, CheckpointInterval: interval})
+	q = r.queue("orders")
+	r.send(q, 1, 100) // stays, at the very start of the log
+	for fs.Used() < capacity/4 {
+		backlog = append(backlog, r.send(q, count, size))
+	}
+	eventually(t, "the ballast is laid", func() bool {
+		names, _ := fs.List(memDir)
+		return slices.Contains(names, kind.SegmentPrefix+"reserve")
+	})
+	for !r.store.Status().Full {
+		backlog = append(backlog, r.send(q, count, size))
+	}
+	if !r.log.has("nearly full") || r.store.Status().Behind || fs.Used() < capacity*3/4 {
+		t.Fatalf("full at %d bytes, with the log %s", fs.Used(), r.log)
+	}
+	r.checkpoint()
+	eventually(t, "the disk is filled", func() bool {
+		return vfs.WriteFile(fs, "other", make([]byte, capacity-fs.Used())) == nil || fs.Remove("other") != nil
+	})
+	r.close()
+	must(t, r.open())
+	return r, fs, q, backlog
+}
+
+// The clock stands still while removes are written, so the keeper's own time never comes.
+func TestRemovesDoNotOutrunTheKeeperOnTheLastOfTheDisk(t *testing.T) {
+	for _, size := range []int{500, 1000, 2000} {
+		synctest.Test(t, func(t *testing.T) {
+			r, _, _, backlog := fillDisk(t, amq.Kind(), time.Hour, 1, size)
+			stuck := time.AfterFunc(time.Minute, func() { _ = r.store.Close() })
+			defer stuck.Stop()
+			for _, remove := range backlog {
+				r.apply(remove)
+			}
+			r.check()
+		})
+	}
+}
+
 func TestFullDisk(t *testing.T) {
-	const capacity = 2 << 20
 	for _, kind := range memKinds() {
 		t.Run(kind.Name, func(t *testing.T) {
-			fs := vfs.NewMem()
-			fs.SetCapacity(capacity)
-			r := newRig(t, kind, journal.Options{FS: fs, CheckpointInterval: 10 * time.Millisecond})
-			q := r.queue("orders")
-			r.send(q, 1, 100) // stays, at the very start of the log
-			var backlog []*storage.Batch
-			for !r.store.Status().Full {
-				backlog = append(backlog, r.send(q, 4, 1000))
-			}
-			if !r.log.has("nearly full") || r.store.Status().Behind || fs.Used() < capacity*3/4 {
-				t.Fatalf("full at %d bytes, with the log %s", fs.Used(), r.log)
-			}
-
-			// Something else takes the reserve, and the store is restarted.
-			eventually(t, "the disk is filled", func() bool {
-				return vfs.WriteFile(fs, "other", make([]byte, capacity-fs.Used())) == nil || fs.Remove("other") != nil
-			})
-			r.close()
-			must(t, r.open())
+			r, fs, q, backlog := fillDisk(t, kind, 10*time.Millisecond, 4, 1000)
 			for _, remove := range backlog {
 				r.apply(remove)
 			}

@@ -211,6 +211,10 @@ func (w *writer) roll(need int64) error {
 	_ = t.close()
 	t.start(header, file, segmentHeaderBytes)
 	w.mustRoll, w.syncs = false, 0
+	if s := w.store; d.cramped.Load() {
+		s.pace.set(&s.pace.cramped, true)
+		signal(s.wakeKeep)
+	}
 	return nil
 }
 
