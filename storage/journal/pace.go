@@ -23,13 +23,13 @@ type pace struct {
 	// cramped has the writer give way for one round of the keeper on the last of
 	// the disk. Removes free nothing by themselves, and the keeper needs room too.
 	cramped atomic.Bool
-	// awaited says that the keeper is itself waiting for the writer.
-	awaited atomic.Bool
+	// awaited is above zero while the keeper is itself waiting for the writer.
+	awaited atomic.Int32
 	changed chan struct{}
 }
 
 func (p *pace) mustPause() bool {
-	return (p.lagging.Load() || p.cramped.Load()) && !p.failing.Load() && !p.awaited.Load()
+	return (p.lagging.Load() || p.cramped.Load()) && !p.failing.Load() && p.awaited.Load() <= 0
 }
 
 func (p *pace) set(flag *atomic.Bool, value bool) {
@@ -58,10 +58,12 @@ func (s *engine) giveWay() {
 func (s *engine) await(b *storage.Batch) error {
 	done := make(chan error, 1)
 	b.Done = func(err error) {
-		s.pace.set(&s.pace.awaited, false)
+		s.pace.awaited.Add(-1)
 		done <- err
 	}
-	s.pace.set(&s.pace.awaited, true)
+	// The writer is let go only once the batch is there to stop it again.
 	s.inbox.Put(b)
+	s.pace.awaited.Add(1)
+	signal(s.pace.changed)
 	return <-done
 }

@@ -44,7 +44,8 @@ func fillDisk(t *testing.T, kind journal.Kind, interval time.Duration, count, si
 	for !r.store.Status().Full {
 		backlog = append(backlog, r.send(q, count, size))
 	}
-	if !r.log.has("nearly full") || r.store.Status().Behind || fs.Used() < capacity*3/4 {
+	eventually(t, "an early warning is logged", func() bool { return r.log.has("nearly full") })
+	if r.store.Status().Behind || fs.Used() < capacity*3/4 {
 		t.Fatalf("full at %d bytes, with the log %s", fs.Used(), r.log)
 	}
 	r.checkpoint()
