@@ -70,8 +70,8 @@ func (db *DB) commit(ctx context.Context, s *session, groups Groups, position []
 		return err
 	}
 	db.confirm()
-	if db.IsEmbedded() {
-		_, _ = db.measure(ctx, s) // The commit stands either way, and the next one measures again.
+	if db.IsEmbedded() && db.file.isMeasureDue(next) {
+		_, _ = db.measure(ctx, s) // The commit stands either way, and a later one measures again.
 	}
 	return nil
 }

@@ -33,6 +33,14 @@ type embeddedFile struct {
 	// path has any link resolved, so that the log is beside it.
 	path      string
 	pageBytes int64
+	// measured is the store's state at the last measurement.
+	measured state
+}
+
+// isMeasureDue spares most small commits a measurement, which would add a tenth to their cost.
+func (f *embeddedFile) isMeasureDue(now state) bool {
+	const everyCommits, everyBytes = 32, 64 << 10
+	return now.commit >= f.measured.commit+everyCommits || now.usedBytes >= f.measured.usedBytes+everyBytes
 }
 
 func (db *DB) findFile(ctx context.Context, s *session) error {
@@ -53,7 +61,7 @@ func (db *DB) measure(ctx context.Context, s *session) (bytes int64, err error) 
 	if err != nil {
 		return 0, err
 	}
-	bytes = pages * db.file.pageBytes
+	bytes, db.file.measured = pages*db.file.pageBytes, db.lastCommitted()
 	db.owed.Store(max(0, bytes-file.Size()))
 	return bytes, nil
 }
@@ -81,6 +89,9 @@ func (db *DB) shrinkWhenIdle() {
 // shrink waits for no reader, and leaves the disk's reserve to those who delete.
 func (db *DB) shrink(s *session) error {
 	ctx := db.life
+	if _, err := db.measure(ctx, s); err != nil {
+		return err
+	}
 	space, err := vfs.OS{}.Space(filepath.Dir(db.file.path))
 	if owed := db.OwedBytes(); err == nil && space.Total > 0 && owed > max(0, space.Free-space.Reserve()/4) {
 		return nil
