@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 
@@ -98,7 +97,7 @@ func (x *index) requireRoom(changes *journal.Changes) error {
 	}
 	space, err := x.fs.Space(x.base.Dir)
 	if need > 0 && err == nil && space.Total > 0 && need > space.Free-x.OwedBytes()-space.Reserve()/4 {
-		return fmt.Errorf("SQLite needs %s for it: %w", humanize.IBytes(uint64(need)), syscall.ENOSPC)
+		return fmt.Errorf("SQLite needs %s for it: %w", humanize.IBytes(uint64(need)), journal.ErrCheckpointTooLarge)
 	}
 	return nil
 }

@@ -61,7 +61,7 @@ func (s *engine) tidy() error {
 		more, err := s.tidyOnce()
 		if err != nil {
 			s.setback.Store(&err)
-			if vfs.IsFull(err) {
+			if vfs.IsFull(err) && (s.disk.full.Load() || !errors.Is(err, ErrCheckpointTooLarge)) {
 				s.disk.makeRoom()
 			}
 			return err

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"syscall"
 
 	"github.com/ferrymq/ferry/storage"
 )
@@ -11,6 +13,10 @@ import (
 // ErrIndexDamaged, wrapped in an error from an index that holds no bodies, has the
 // index reset and rebuilt from the log.
 var ErrIndexDamaged = errors.New("the index is damaged")
+
+// ErrCheckpointTooLarge, wrapped in an error from Commit, says that the index has not
+// tried to write it. It counts as ENOSPC, but the disk may well have room for the log.
+var ErrCheckpointTooLarge = fmt.Errorf("%w", syscall.ENOSPC)
 
 // Index holds the store as of its last checkpoint. No commit needs it, so it
 // may be slow, or away for a long time.

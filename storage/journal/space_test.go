@@ -1,6 +1,7 @@
 package journal_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -159,4 +160,21 @@ func TestIndexIsReadWhileItCannotBeWritten(t *testing.T) {
 	}
 	fs.SetHook(nil)
 	r.check()
+}
+
+type decliningIndex struct{ journal.Index }
+
+func (decliningIndex) Commit(context.Context, *journal.Changes) error {
+	return journal.ErrCheckpointTooLarge
+}
+
+func TestACheckpointThatIsTooLargeHoldsNoSendsWhileTheLogHasRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		kind := wrapped(amq.Kind(), func(x journal.Index) journal.Index { return decliningIndex{x} })
+		r := newRig(t, kind, journal.Options{FS: vfs.NewMem()})
+		r.send(r.queue("orders"), 10, 100)
+		if time.Sleep(time.Minute); !r.log.has("cannot write a checkpoint") || r.log.has("held back") {
+			t.Errorf("the log is %s", r.log)
+		}
+	})
 }
