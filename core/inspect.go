@@ -41,6 +41,15 @@ func (b *Broker) Destinations() []DestinationStats {
 	return all
 }
 
+// InspectAll is Inspect for every queue, topic and subscription, in no order.
+func (b *Broker) InspectAll() []DestinationDetail {
+	var all []DestinationDetail
+	b.newSurvey(true).each(func(total int, d *DestinationDetail) {
+		all = append(slices.Grow(all, total-len(all)), *d)
+	})
+	return all
+}
+
 // Inspect describes one queue, topic or subscription.
 func (b *Broker) Inspect(address Address) (d DestinationDetail, err error) {
 	err = b.newSurvey(true).describe(address, &d)
