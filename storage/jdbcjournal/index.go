@@ -95,8 +95,7 @@ func (x *index) requireRoom(changes *journal.Changes) error {
 			}
 		}
 	}
-	space, err := x.fs.Space(x.base.Dir)
-	if need > 0 && err == nil && space.Total > 0 && need > space.Free-x.OwedBytes()-space.Reserve()/4 {
+	if need > 0 && !x.db.HasRoom(need) {
 		return fmt.Errorf("SQLite needs %s for it: %w", humanize.IBytes(uint64(need)), journal.ErrCheckpointTooLarge)
 	}
 	return nil

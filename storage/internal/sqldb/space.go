@@ -28,12 +28,19 @@ const (
 // are only in its log. They gather while a snapshot is open, and that disk space is spoken for.
 func (db *DB) OwedBytes() int64 { return db.owed.Load() }
 
-// embeddedFile is as the writer's session found it. Only that session uses it.
+// HasRoom reports whether the embedded database's disk can take bytes beside what is
+// owed, and still leave a quarter of its reserve to those who delete.
+func (db *DB) HasRoom(bytes int64) bool {
+	space, err := vfs.OS{}.Space(filepath.Dir(db.file.path))
+	return err != nil || space.Total == 0 || bytes+db.OwedBytes() <= space.Free-space.Reserve()/4
+}
+
+// embeddedFile is as the writer's session found it.
 type embeddedFile struct {
 	// path has any link resolved, so that the log is beside it.
 	path      string
 	pageBytes int64
-	// measured is the store's state at the last measurement.
+	// measured is the store's state at the last measurement. Only that session uses it.
 	measured state
 }
 
@@ -69,12 +76,19 @@ func (db *DB) measure(ctx context.Context, s *session) (bytes int64, err error) 
 // shrinkWhenIdle gives the embedded database's spare space back. By itself SQLite
 // does so only in later writes, and on a full disk those wait for that very space.
 func (db *DB) shrinkWhenIdle() {
-	for pause, before := idleTime, db.lastCommitted().commit; sleep(db.life, pause); {
+	before, shrunk := db.lastCommitted().commit, false
+	for pause := idleTime; sleep(db.life, pause); {
 		if now := db.lastCommitted().commit; now != before {
-			before = now
+			before, shrunk = now, false
 			continue
 		}
-		err := db.writers.use(db.life, db.shrink)
+		if shrunk {
+			continue
+		}
+		err := db.writers.use(db.life, func(s *session) (err error) {
+			shrunk, err = db.shrink(db.life, s)
+			return err
+		})
 		if err == nil {
 			pause = idleTime
 			continue
@@ -86,33 +100,32 @@ func (db *DB) shrinkWhenIdle() {
 	}
 }
 
-// shrink waits for no reader, and leaves the disk's reserve to those who delete.
-func (db *DB) shrink(s *session) error {
-	ctx := db.life
-	if _, err := db.measure(ctx, s); err != nil {
-		return err
-	}
-	space, err := vfs.OS{}.Space(filepath.Dir(db.file.path))
-	if owed := db.OwedBytes(); err == nil && space.Total > 0 && owed > max(0, space.Free-space.Reserve()/4) {
-		return nil
+// shrink reports false if a reader is in the way, or the disk has no room for what is owed.
+func (db *DB) shrink(ctx context.Context, s *session) (done bool, err error) {
+	if _, err := db.measure(ctx, s); err != nil || db.OwedBytes() > 0 && !db.HasRoom(0) {
+		return false, err
 	}
 	// Copying the whole log also cuts the database's file to the pages in use.
 	var busy bool
 	var logged, copied int64
 	if err := s.row(ctx, "PRAGMA wal_checkpoint(PASSIVE)", nil, &busy, &logged, &copied); err != nil {
-		return err
+		return false, err
 	}
 	bytes, err := db.measure(ctx, s)
 	if err != nil || busy || copied < logged {
-		return err
+		return false, err
 	}
-	keep := min(max(2*bytes, minLogBytes), maxLogBytes)
+	return db.cutLog(ctx, s, min(max(2*bytes, minLogBytes), maxLogBytes))
+}
+
+// cutLog needs a log that has been copied whole. It reports whether there was nothing to cut.
+func (db *DB) cutLog(ctx context.Context, s *session, keepBytes int64) (done bool, err error) {
 	log, err := os.Stat(db.file.path + "-wal")
-	if errors.Is(err, fs.ErrNotExist) || err == nil && log.Size() <= keep {
-		return nil
+	if errors.Is(err, fs.ErrNotExist) || err == nil && log.Size() <= keepBytes {
+		return true, nil
 	} else if err != nil {
-		return err
+		return false, err
 	}
-	// The next write starts the log again, and cuts it. This one changes nothing.
-	return s.script(ctx, fmt.Sprintf(limitLogToBytes, keep), "PRAGMA user_version = 0", fmt.Sprintf(limitLogToBytes, maxLogBytes))
+	// The next write starts the log again and cuts it, unless it is being read. This one changes nothing.
+	return false, s.script(ctx, fmt.Sprintf(limitLogToBytes, keepBytes), "PRAGMA user_version = 0", fmt.Sprintf(limitLogToBytes, maxLogBytes))
 }
