@@ -18,6 +18,8 @@ var onEveryDatabase = map[string]func(site){
 	"the tables show the backlog":               testTablesShowTheBacklog,
 	"last_acked_id is the contiguous mark":      testLastAckedID,
 	"a row deleted by hand is reported":         testDeletedRow,
+	"an altered message is reported":            testAlteredMessage,
+	"tables without checksums gain them":        testTablesWithoutChecksums,
 	"prefixes keep stores apart":                testPrefix,
 	"the schema can be made by hand":            testSchemaByHand,
 	"it works without prepared statements":      testUnprepared,

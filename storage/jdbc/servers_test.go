@@ -70,6 +70,11 @@ func testStartUpFailures(s site, db *database.Database) {
 	s.options = Options{DSN: db.Guest(s, "SELECT, INSERT, UPDATE, DELETE").URL()}
 	store := s.open()
 	must(s, errors.Join(storage.ApplyAndWait(store, oneMessage()), store.Close()))
+	// Nor one to add a column that they lack.
+	s.exec("ALTER TABLE ferry_pending DROP COLUMN checksum")
+	store = s.open()
+	must(s, errors.Join(storage.ApplyAndWait(store, &storage.Batch{Adds: []storage.Add{message(3, "", 1)}}), store.Close()))
+	s.requireFlaws(2)
 
 	if db.Server.Product == database.MariaDB {
 		db.Server.Exec(s, "SET GLOBAL read_only = 1")

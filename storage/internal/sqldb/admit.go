@@ -76,13 +76,13 @@ func (db *DB) inspectState(ctx context.Context, s *session) (seeded bool, err er
 		return false, nil
 	case err != nil:
 		return false, err
-	case kind != db.claim.Kind:
+	case kind != db.claim.Kind && db.claim.Kind != AnyKind:
 		return true, fmt.Errorf("its tables hold a store of kind %q, not %q: give this one another database or a tablePrefix",
 			kind, db.claim.Kind)
 	case version > formatVersion:
 		return true, fmt.Errorf("its tables are in format %d, written by a newer ferry; this one reads up to format %d",
 			version, formatVersion)
-	case storeID != db.claim.StoreID:
+	case storeID != db.claim.StoreID && db.claim.Kind != AnyKind:
 		return true, errors.New("its tables belong to the journal in another data folder, and are incomplete without it")
 	}
 	return true, nil
@@ -144,6 +144,9 @@ func (db *DB) createTables(ctx context.Context, s *session) error {
 // or column is found at the start and not at the first acknowledgement.
 func probeRights(ctx context.Context, s *session) error {
 	for _, t := range allTables {
+		if t == pendingTable {
+			t = s.server.pending
+		}
 		name, columns := s.server.tables.qualified(t), t.columnNames()
 		err := s.script(ctx,
 			fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %[1]s WHERE 1 = 0", name, strings.Join(columns, ", ")),

@@ -173,7 +173,7 @@ func (w *writer) addMessages(ctx context.Context) error {
 			messages.add(len(head), id, container, formatProducer(add.Producer), int64(add.ProducerSeq), due, blob(head), priority, nil)
 			w.state.usedBytes += int64(size)
 		}
-		published := false
+		published, sum := false, checksum(add.Data)
 		for _, ref := range add.Refs {
 			q, topicID := w.queue(ref.Queue), int64(0)
 			if !q.isSubscription() {
@@ -186,7 +186,8 @@ func (w *writer) addMessages(ctx context.Context) error {
 			if add.Seq <= q.acked {
 				q.acked, w.acking[q.ID] = add.Seq-1, true
 			}
-			pending.add(len(ref.Note), int64(q.ID), priority, id, int64(size), nullable(ref.Due), nullable(topicID), blob(ref.Note))
+			row := [...]any{int64(q.ID), priority, id, int64(size), nullable(ref.Due), nullable(topicID), blob(ref.Note), sum}
+			pending.add(len(ref.Note), row[:len(w.server.pending.columns)]...)
 		}
 	}
 	if err := w.insert(ctx, messagesTable, messages); err != nil {
@@ -195,7 +196,7 @@ func (w *writer) addMessages(ctx context.Context) error {
 	if err := w.insert(ctx, partsTable, parts); err != nil {
 		return err
 	}
-	return w.insert(ctx, pendingTable, pending)
+	return w.insert(ctx, w.server.pending, pending)
 }
 
 // A producer is written as in the message's id, which is msgid_prod-msgid_seq.

@@ -21,6 +21,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,9 @@ const EmbeddedName = "ferry.db"
 // writeSessions is one for commits and one for the lease, which must not wait
 // behind a long commit. The embedded database has no lease, and so has only the first.
 const writeSessions = 2
+
+// AnyKind lets a Claim that is ReadOnly see the tables of any of ferry's stores.
+const AnyKind = ""
 
 // Claim says whose tables are expected.
 type Claim struct {
@@ -123,13 +127,16 @@ func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*D
 }
 
 func (db *DB) start(ctx context.Context, base storage.Options) error {
+	if db.claim.ReadOnly {
+		return db.startReading(ctx)
+	}
 	if err := db.prepareTables(ctx); err != nil {
 		return err
 	}
-	if db.claim.ReadOnly {
-		return db.readers.use(ctx, func(s *session) error { return db.loadState(ctx, s) })
-	}
 	if err := db.awaitLease(ctx, base); err != nil {
+		return err
+	}
+	if err := db.adoptChecksums(ctx); err != nil {
 		return err
 	}
 	return db.writers.use(ctx, func(s *session) error {
@@ -151,6 +158,21 @@ func (db *DB) start(ctx context.Context, base storage.Options) error {
 		}
 		return err
 	})
+}
+
+func (db *DB) startReading(ctx context.Context) error {
+	if db.dialect == sqlite {
+		if _, err := os.Stat(db.database); err != nil { // Connecting would make the file.
+			return fmt.Errorf("it holds no store: %w", err)
+		}
+	}
+	if err := db.prepareTables(ctx); err != nil {
+		return err
+	}
+	if err := db.adoptChecksums(ctx); err != nil {
+		return err
+	}
+	return db.readers.use(ctx, func(s *session) error { return db.loadState(ctx, s) })
 }
 
 // prepareTables tries again after a failure, because two brokers that start

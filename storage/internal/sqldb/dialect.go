@@ -36,6 +36,8 @@ type dialect struct {
 	valueBytes string
 	// durabilityGap gives the server setting that can lose commits, or "".
 	durabilityGap string
+	// firstFault, unless "", gives the first fault in the database's own structure, or "".
+	firstFault string
 	// firstUse is run once the database is known to be empty or ferry's.
 	firstUse []string
 

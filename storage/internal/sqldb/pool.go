@@ -13,6 +13,8 @@ import (
 type server struct {
 	*config
 	expand *strings.Replacer
+	// pending is ferry_pending with the columns that are used. It is fixed once the DB is open.
+	pending *table
 	// dialers has one for each host. They keep no idle connections; pool does.
 	dialers []*sql.DB
 	// current is the host that answered last, and is tried first.
@@ -20,7 +22,7 @@ type server struct {
 }
 
 func newServer(c *config) *server {
-	sv := &server{config: c, expand: c.expander()}
+	sv := &server{config: c, expand: c.expander(), pending: pendingWithoutChecksums()}
 	for _, connector := range c.connectors {
 		dialer := sql.OpenDB(connector)
 		dialer.SetMaxIdleConns(0)

@@ -66,7 +66,7 @@ var (
 		name: "ferry_pending", purpose: "A row for each message that a queue or a subscription has not acknowledged.",
 		columns: []string{
 			"queue_id BIGINT NOT NULL", "priority BIGINT NOT NULL", "msg_id BIGINT NOT NULL", "msg_bytes BIGINT NOT NULL",
-			"due BIGINT", "topic_msg_id BIGINT", "note BYTES",
+			"due BIGINT", "topic_msg_id BIGINT", "note BYTES", checksumColumn,
 		},
 		key:     "queue_id, priority, msg_id",
 		indexes: []index{{"due", "queue_id, due, msg_id", "due"}, {"topic", "topic_msg_id", "topic_msg_id"}},

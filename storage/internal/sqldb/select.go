@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,16 +18,28 @@ import (
 // entry is a record that lacks what activemq_msgs holds.
 type entry struct {
 	storage.Record
-	size int
+	size     int
+	checksum sql.NullInt64
+	// found says that activemq_msgs has been asked, and has a row for it.
+	found bool
 }
 
-const entryColumns = "priority, msg_id, msg_bytes, due, note"
+// flawHandler is given each entry that is not sound. Its error ends the read.
+type flawHandler func(*queue, *entry) error
+
+func (s *session) entryColumns() string {
+	const common = "priority, msg_id, msg_bytes, due, note, "
+	if s.server.pending == pendingTable {
+		return common + "checksum"
+	}
+	return common + "NULL AS checksum"
+}
 
 func (s *session) scanEntries(ctx context.Context, id storage.QueueID, query string, args ...any) ([]entry, error) {
 	var entries []entry
 	var e entry
 	var due sql.NullInt64
-	err := s.each(ctx, query, args, []any{&e.Priority, &e.Seq, &e.size, &due, &e.Note}, func() {
+	err := s.each(ctx, query, args, []any{&e.Priority, &e.Seq, &e.size, &due, &e.Note, &e.checksum}, func() {
 		e.Queue, e.Due = id, due.Int64
 		entries = append(entries, e)
 	})
@@ -37,7 +48,7 @@ func (s *session) scanEntries(ctx context.Context, id storage.QueueID, query str
 
 // selectEntries returns the first entries of a range, whatever its own limits.
 func (s *session) selectEntries(ctx context.Context, r storage.Range, limit int) ([]entry, error) {
-	const oneLane = "SELECT " + entryColumns + ` FROM {ferry_pending}
+	oneLane := "SELECT " + s.entryColumns() + ` FROM {ferry_pending}
 		WHERE queue_id = ? AND priority = ? AND msg_id > ? AND msg_id <= ? ORDER BY msg_id LIMIT ?`
 	laneArgs := func(priority int) []any {
 		return []any{int64(r.Queue), priority, int64(min(r.After, storage.MaxSeq)), int64(min(r.Through, storage.MaxSeq)), limit}
@@ -57,7 +68,7 @@ func (s *session) selectEntries(ctx context.Context, r storage.Range, limit int)
 // selectDueEntries finishes the due time that it starts in, before it goes on
 // to later ones. MariaDB would not use the index for a comparison of pairs.
 func (s *session) selectDueEntries(ctx context.Context, r storage.DueRange, limit int) ([]entry, error) {
-	const from = "SELECT " + entryColumns + " FROM {ferry_pending} WHERE queue_id = ? AND "
+	from := "SELECT " + s.entryColumns() + " FROM {ferry_pending} WHERE queue_id = ? AND "
 	if r.AfterDue > 0 && r.AfterDue <= r.Until {
 		entries, err := s.scanEntries(ctx, r.Queue, from+"due = ? AND msg_id > ? ORDER BY msg_id LIMIT ?",
 			int64(r.Queue), r.AfterDue, int64(min(r.AfterSeq, storage.MaxSeq)), limit)
@@ -70,7 +81,7 @@ func (s *session) selectDueEntries(ctx context.Context, r storage.DueRange, limi
 
 // collect gathers records up to the limits. page returns the entries after the
 // last one that it returned, and none at the end.
-func (s *session) collect(ctx context.Context, maxCount, maxBytes int, page func(limit int) ([]entry, error)) ([]storage.Record, error) {
+func (s *session) collect(ctx context.Context, maxCount, maxBytes int, flawed flawHandler, page func(limit int) ([]entry, error)) ([]storage.Record, error) {
 	var records []storage.Record
 	var q *queue
 	for size, full := 0, false; !full; {
@@ -97,8 +108,13 @@ func (s *session) collect(ctx context.Context, maxCount, maxBytes int, page func
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range entries {
-			records = append(records, e.Record)
+		for i := range entries {
+			if e := &entries[i]; !e.isSound() {
+				if err := flawed(q, e); err != nil {
+					return nil, err
+				}
+			}
+			records = append(records, entries[i].Record)
 		}
 	}
 	return records, nil
@@ -119,10 +135,8 @@ func (s *session) fetchBodies(ctx context.Context, q *queue, entries []entry) er
 	err := s.each(ctx, query, args, []any{&id, &producer, &producerSeq, &data}, func() {
 		e := byID[id]
 		var err error
-		if e.Producer, err = parseProducer(producer.String); err == nil {
-			e.ProducerSeq, e.Data = uint64(producerSeq.Int64), data
-			delete(byID, id)
-		}
+		e.Producer, err = parseProducer(producer.String)
+		e.ProducerSeq, e.Data, e.found = uint64(producerSeq.Int64), data, err == nil
 	})
 	for i := 0; err == nil && i < len(entries); i++ {
 		e := &entries[i]
@@ -132,17 +146,17 @@ func (s *session) fetchBodies(ctx context.Context, q *queue, entries []entry) er
 			err = s.each(ctx, "SELECT data FROM {ferry_parts} WHERE msg_id = ? ORDER BY part", []any{ids[i]}, []any{&part},
 				func() { e.Data = append(e.Data, part...) })
 		}
-		if err == nil && (len(e.Data) != e.size || byID[ids[i]] != nil) {
-			err = fmt.Errorf("%w: message %d of %q is missing from %s or was altered; to go on without it, delete the rows of %s with that msg_id",
-				errDamaged, e.Seq, q.label, s.server.tables.qualified(messagesTable), s.server.tables.qualified(pendingTable))
-		}
 	}
 	return err
 }
 
 func (s *session) read(ctx context.Context, r storage.Range) ([]storage.Record, error) {
+	return s.readChecked(ctx, r, refuseFlawed)
+}
+
+func (s *session) readChecked(ctx context.Context, r storage.Range, flawed flawHandler) ([]storage.Record, error) {
 	ended := false
-	return s.collect(ctx, r.MaxCount, r.MaxBytes, func(limit int) ([]entry, error) {
+	return s.collect(ctx, r.MaxCount, r.MaxBytes, flawed, func(limit int) ([]entry, error) {
 		if ended {
 			return nil, nil
 		}
@@ -155,7 +169,7 @@ func (s *session) read(ctx context.Context, r storage.Range) ([]storage.Record, 
 }
 
 func (s *session) due(ctx context.Context, r storage.DueRange) (records []storage.Record, next int64, err error) {
-	records, err = s.collect(ctx, r.MaxCount, r.MaxBytes, func(limit int) ([]entry, error) {
+	records, err = s.collect(ctx, r.MaxCount, r.MaxBytes, refuseFlawed, func(limit int) ([]entry, error) {
 		entries, err := s.selectDueEntries(ctx, r, limit)
 		if n := len(entries); n > 0 {
 			r.AfterDue, r.AfterSeq = entries[n-1].Due, entries[n-1].Seq

@@ -36,6 +36,7 @@ var sqlite = &dialect{
 	valueBytes:  "SELECT 256 * 1024 * 1024",
 	// The settings above leave none.
 	durabilityGap: "SELECT ''",
+	firstFault:    "SELECT iif(integrity_check = 'ok', '', integrity_check) FROM pragma_integrity_check LIMIT 1",
 	// Both are kept in the file. The first makes it shrink as queues drain.
 	firstUse:     []string{"PRAGMA auto_vacuum = FULL", "PRAGMA journal_mode = WAL"},
 	label:        "VARCHAR(250)",

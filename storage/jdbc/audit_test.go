@@ -1,0 +1,107 @@
+package jdbc
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ferrymq/ferry/storage"
+)
+
+var wholeQueue = storage.Range{Queue: 1, Priority: 4, Through: storage.MaxSeq, MaxCount: 1000, MaxBytes: 1 << 20}
+
+func (s site) requireFlaws(wantRecords int, want ...storage.Seq) (flaws []Flaw) {
+	s.Helper()
+	var got []storage.Seq
+	records, err := Audit(s.Context(), storage.Options{}, s.options, func(f Flaw) error {
+		flaws, got = append(flaws, f), append(got, f.Remove.Seq)
+		return nil
+	})
+	if must(s, err); records != wantRecords || !slices.Equal(got, want) {
+		s.Fatalf("%v of %d records have a flaw, want %v of %d", got, records, want, wantRecords)
+	}
+	return flaws
+}
+
+func testAlteredMessage(s site) {
+	store, sends := s.open(), oneMessage()
+	for seq := storage.Seq(3); seq <= 601; seq++ {
+		sends.Adds = append(sends.Adds, message(seq, "", 1))
+	}
+	sends.Adds[298].Refs[0].Due = 5
+	must(s, storage.ApplyAndWait(store, sends))
+	s.requireFlaws(600)
+
+	s.exec("UPDATE activemq_msgs SET msg = 'bodY' WHERE id = 300", "DELETE FROM activemq_msgs WHERE id = 601")
+	_, readErr := store.Read(wholeQueue)
+	_, _, dueErr := store.Due(storage.DueRange{Queue: 1, Until: 10, MaxCount: 1})
+	for _, err := range []error{readErr, dueErr} {
+		if err == nil || !strings.Contains(err.Error(), `message 300 of "queue://orders"`) {
+			s.Errorf("got %v", err)
+		}
+	}
+	flaws := s.requireFlaws(600, 300, 601)
+	if f := flaws[0]; string(f.Found) != "bodY" || f.Queue.Name != "orders" {
+		s.Errorf("the flaw is %+v", f)
+	}
+	must(s, storage.ApplyAndWait(store, &storage.Batch{Removes: []storage.Remove{flaws[0].Remove, flaws[1].Remove}}))
+	s.requireFlaws(598)
+}
+
+func testTablesWithoutChecksums(s site) {
+	var log bytes.Buffer
+	// run adds a message, and reads it with all before it.
+	run := func(seq storage.Seq) {
+		s.Helper()
+		log.Reset()
+		store, err := Open(s.Context(), storage.Options{Log: zerolog.New(&log)}, s.options)
+		must(s, err)
+		b := oneMessage()
+		b.Adds[0].Seq = seq
+		must(s, storage.ApplyAndWait(store, b))
+		records, err := store.Read(wholeQueue)
+		if must(s, store.Close()); err != nil || len(records) != int(seq)-1 {
+			s.Fatalf("read %d records, %v", len(records), err)
+		}
+	}
+	run(2)
+	s.exec("ALTER TABLE ferry_pending DROP COLUMN checksum")
+	s.requireFlaws(1)
+
+	s.options.SkipCreateTables = true
+	if run(3); !strings.Contains(log.String(), "ALTER TABLE ferry_pending ADD COLUMN checksum BIGINT") {
+		s.Errorf("the log does not say how to add the column: %s", &log)
+	}
+	s.options.SkipCreateTables = false
+	if run(4); strings.Contains(log.String(), "checksum") {
+		s.Errorf("the log is %s", &log)
+	}
+	s.requireRows("SELECT msg_id FROM ferry_pending WHERE checksum IS NOT NULL", "4")
+}
+
+func TestAuditFindsDamageToSQLitesOwnPages(t *testing.T) {
+	s := sqliteSite(t)
+	store := s.open()
+	must(t, storage.ApplyAndWait(store, oneMessage()))
+	must(t, store.Close())
+	path := strings.TrimPrefix(s.options.DSN, "jdbc:sqlite:")
+	file, err := os.ReadFile(path)
+	must(t, err)
+	file[bytes.LastIndex(file, []byte("queue://ordersID-z"))] ^= 1 // The row no longer agrees with its index.
+	must(t, os.WriteFile(path, file, 0o600))
+	if _, err := Audit(t.Context(), storage.Options{}, s.options, nil); err == nil || !strings.Contains(err.Error(), "restore a backup") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAuditMakesNoDatabase(t *testing.T) {
+	base := storage.Options{Dir: t.TempDir()}
+	_, err := Audit(t.Context(), base, Options{}, nil)
+	if files, _ := os.ReadDir(base.Dir); err == nil || !strings.Contains(err.Error(), "holds no store") || len(files) > 0 {
+		t.Errorf("got %v, and the files %v", err, files)
+	}
+}
