@@ -85,6 +85,12 @@ func newRestoreCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// A kind that was asked for may go beside another store, as in a copy.
+		if _, named := cfg.Origin("store.kind"); !named {
+			if err := checkDataFolder(cfg, warningsOf(cmd)); err != nil {
+				return err
+			}
+		}
 		file, err := os.Open(args[0])
 		if err != nil {
 			return err

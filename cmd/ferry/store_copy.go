@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -17,8 +16,8 @@ func newStoreCopyCommand() *cobra.Command {
 		Use:   "copy",
 		Short: "Copy a store into an empty one of any kind",
 		Long: `Copy the store that --config, --data, --store and --dsn choose into the empty one
-that the --to flags choose. The source is only read. Without --to-config or
---to-data, the new store goes in the same data folder.`,
+that the --to flags choose. The source keeps its messages. Without --to-config
+or --to-data, the new store goes in the same data folder.`,
 		Example: `  ferry store copy --data /var/lib/ferry/data --to-store kahadb
   ferry store copy --data /var/lib/ferry/data --to-store jdbc --to-dsn postgres://ferry@db/ferry`,
 		Args: takes(0, 0),
@@ -51,8 +50,8 @@ func copyStore(cmd *cobra.Command, from, to *config.Config) (err error) {
 	if describeStore(from) == describeStore(to) && from.Store.TablePrefix == to.Store.TablePrefix {
 		return fmt.Errorf("the source and the target are the same store: %s", describeStore(from))
 	}
-	if _, err := os.Stat(string(from.Store.Directory)); err != nil && (from.Store.Kind != config.JDBC || from.Store.DSN == "") {
-		return fmt.Errorf("there is no store to copy: %w", err)
+	if dir := string(from.Store.Directory); !hasFiles(dir) && (from.Store.Kind != config.JDBC || from.Store.DSN == "") {
+		return fmt.Errorf("there is no store to copy in %s", dir)
 	}
 	store, err := openStore(cmd.Context(), from, warningsOf(cmd))
 	if err != nil {

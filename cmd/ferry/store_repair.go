@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -23,45 +22,29 @@ import (
 func newStoreVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
-		Short: "Check every byte of a store's journal and index",
-		Long:  "Verify reads the whole store and changes nothing. It exits with status 1 if the journal is damaged.",
+		Short: "Check a store's journal, index and tables",
+		Long: `Verify reads the whole store and changes nothing in it. It exits with status 1
+if it finds damage, other than to an index that the journal can rebuild.`,
 	}
-	return withJournalTool(cmd, journal.Verify, func(p *printer, report *journal.Report) error {
-		if report.Index != nil {
-			p.linef("The broker rebuilds the index from the journal when it meets this, which loses nothing: %v", report.Index)
-		}
-		if len(report.Damage) > 0 {
-			return errors.New("the store is damaged; `ferry store repair` sets the damage aside and keeps the rest")
-		}
-		return nil
-	})
+	return withStoreChecks(cmd, verifyJournal, verifyTables)
 }
 
 func newStoreRepairCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "repair",
 		Short: "Set a store's damaged parts aside, and keep the rest",
-		Long:  "Repair copies each damaged part of the journal to the store's folder damaged/, makes the store fit to start, and says what was lost.",
+		Long:  "Repair copies each damaged part to the store's folder damaged/, makes the store fit to start, and says what was lost.",
 	}
-	return withJournalTool(cmd, journal.Repair, func(p *printer, report *journal.Report) error {
-		if report.Salvaged > 0 {
-			p.linef("Saved %s from the damaged parts.", quantity(report.Salvaged, "message"))
-		}
-		if report.Index != nil {
-			p.linef("Rebuilt the index from the journal: %v", report.Index)
-		}
-		if len(report.Damage) > 0 {
-			p.linef("The store is repaired, with %s known to be lost.", quantity(len(report.Lost), "message"))
-		}
-		return nil
-	})
+	return withStoreChecks(cmd, repairJournal, repairTables)
 }
 
-type journalTool func(context.Context, storage.Options, journal.Options, journal.Kind) (*journal.Report, error)
+// storeCheck examines or mends one part of a store, and prints what it finds.
+type storeCheck func(*cobra.Command, *config.Config, *printer) error
 
-// withJournalTool has cmd run a tool on the configured store, unless a broker
-// holds it, and print its findings and then a conclusion.
-func withJournalTool(cmd *cobra.Command, tool journalTool, conclude func(*printer, *journal.Report) error) *cobra.Command {
+var errStoreDamaged = errors.New("the store is damaged; `ferry store repair` sets the damage aside and keeps the rest")
+
+// withStoreChecks has cmd run the checks that apply to the configured store.
+func withStoreChecks(cmd *cobra.Command, ofJournal, ofTables storeCheck) *cobra.Command {
 	flags := addStoreFlags(cmd)
 	cmd.Args = takes(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -70,26 +53,73 @@ func withJournalTool(cmd *cobra.Command, tool journalTool, conclude func(*printe
 			return err
 		}
 		cfg.Store = presentStore(cfg)
-		report, err := unlessInUse(cmd.Context(), func(ctx context.Context, standby func(string)) (*journal.Report, error) {
-			common := commonOptions(cfg, zerolog.Nop(), standby)
-			kind, err := journalKind(cfg.Store, common)
-			if err != nil {
-				return nil, err
-			}
-			return tool(ctx, common, journalOptions(cfg.Store), kind)
-		})
-		if err != nil {
-			return err
-		}
 		p := newPrinter(cmd.OutOrStdout())
-		printFindings(p, report)
-		err = conclude(p, report)
-		if len(report.Damage) == 0 {
-			p.linef("The journal is sound.")
+		if cfg.Store.Kind != config.JDBC {
+			err = ofJournal(cmd, cfg, p)
+		}
+		if err == nil && usesDatabase(cfg.Store) {
+			err = ofTables(cmd, cfg, p)
 		}
 		return errors.Join(p.flush(), err)
 	}
 	return cmd
+}
+
+func verifyJournal(cmd *cobra.Command, cfg *config.Config, p *printer) error {
+	report, err := runJournalTool(cmd.Context(), cfg, journal.Verify)
+	if err != nil {
+		return err
+	}
+	if printFindings(p, report); report.Index != nil {
+		p.linef("The broker rebuilds the index from the journal when it meets this, which loses nothing: %v", report.Index)
+	}
+	if len(report.Damage) > 0 {
+		return errStoreDamaged
+	}
+	p.linef("The journal is sound.")
+	return nil
+}
+
+func repairJournal(cmd *cobra.Command, cfg *config.Config, p *printer) error {
+	report, err := runJournalTool(cmd.Context(), cfg, journal.Repair)
+	if err != nil {
+		return err
+	}
+	if printFindings(p, report); report.Remarked {
+		p.linef("Wrote the damaged ferry.store again, which loses nothing.")
+	}
+	if report.Salvaged > 0 {
+		p.linef("Saved %s from the damaged parts.", quantity(report.Salvaged, "message"))
+	}
+	if report.Index != nil {
+		p.linef("Rebuilt the index from the journal: %v", report.Index)
+	}
+	for _, name := range report.Renamed {
+		p.linef("The name of a queue or subscription is lost. Its messages are in the queue %s.", name)
+	}
+	switch lost := quantity(len(report.Lost), "message"); {
+	case len(report.Damage) == 0:
+		p.linef("The journal is sound.")
+	case slices.ContainsFunc(report.Damage, func(d journal.Damage) bool { return d.Unknown }):
+		p.linef("The store is repaired, with %s known to be lost, and there may be more that nothing records.", lost)
+	default:
+		p.linef("The store is repaired, with %s known to be lost.", lost)
+	}
+	return nil
+}
+
+// runJournalTool refuses a store that a broker holds.
+func runJournalTool(ctx context.Context, cfg *config.Config,
+	tool func(context.Context, storage.Options, journal.Options, journal.Kind) (*journal.Report, error),
+) (*journal.Report, error) {
+	return unlessInUse(ctx, func(ctx context.Context, standby func(string)) (*journal.Report, error) {
+		common := commonOptions(cfg, zerolog.Nop(), standby)
+		kind, err := journalKind(cfg.Store, common)
+		if err != nil {
+			return nil, err
+		}
+		return tool(ctx, common, journalOptions(cfg.Store), kind)
+	})
 }
 
 func journalKind(s config.Store, common storage.Options) (journal.Kind, error) {
@@ -106,24 +136,6 @@ func journalKind(s config.Store, common storage.Options) (journal.Kind, error) {
 	return journal.Kind{}, fmt.Errorf("the %s store has no journal to check", s.Kind)
 }
 
-// presentStore lets --data be enough: if no store is named and the default one
-// is not there, it picks the only one that is.
-func presentStore(cfg *config.Config) config.Store {
-	s := cfg.Store
-	_, kindGiven := cfg.Origin("store.kind")
-	_, dirGiven := cfg.Origin("store.directory")
-	var present []string
-	for _, kind := range storeKinds() {
-		if _, err := os.Stat(filepath.Join(cfg.Data, kind)); err == nil {
-			present = append(present, kind)
-		}
-	}
-	if !kindGiven && !dirGiven && len(present) == 1 {
-		s.Kind, s.Directory = present[0], config.Path(filepath.Join(cfg.Data, present[0]))
-	}
-	return s
-}
-
 func printFindings(p *printer, report *journal.Report) {
 	p.linef("Checked %s of journal in %s.", byteSize(report.Bytes), quantity(report.Segments, "file"))
 	if report.TornTail {
@@ -138,7 +150,12 @@ func printFindings(p *printer, report *journal.Report) {
 			p.linef("  What it held is not fully known: more messages may be lost, and acknowledged ones may come back.")
 		}
 	}
-	for lost := report.Lost; len(lost) > 0; {
+	printLosses(p, report.Lost)
+}
+
+// printLosses gives a line to each queue, whose losses are next to each other.
+func printLosses(p *printer, lost []journal.Lost) {
+	for len(lost) > 0 {
 		q := lost[0].Queue
 		var numbers []string
 		for ; len(lost) > 0 && lost[0].Queue.ID == q.ID; lost = lost[1:] {

@@ -30,7 +30,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,7 +107,7 @@ type engine struct {
 	kind  Kind
 	opts  Options
 	log   zerolog.Logger
-	lock  io.Closer // nil on a file system other than the OS's
+	lock  *folder.Lock // nil on a file system other than the OS's
 	disk  *disk
 	index Index
 	// rebuildable says that an index found damaged is to be rebuilt from the log.

@@ -31,6 +31,10 @@ func (s *engine) recover(ctx context.Context) error {
 	}
 	s.writer.frame = frame{tail: &s.writer.tail, state: &s.state}
 	if len(d.segments) == 0 {
+		// This is no refusal, since a first start that was cut short leaves the same.
+		if s.lock != nil && s.lock.WasMarked {
+			s.log.Warn().Str("folder", d.dir).Msg("the store's folder has no journal and no index, so it starts empty; if it ever held messages, they are gone")
+		}
 		return s.create()
 	}
 	if err := s.openTail(from); err != nil {

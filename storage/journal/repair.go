@@ -16,16 +16,19 @@ import (
 // asideDir is the folder in which Repair keeps damaged bytes.
 const asideDir = "damaged"
 
+// recoveredName is that of a queue whose record is lost.
+func recoveredName(id storage.QueueID) string { return fmt.Sprintf("ferry.recovered.%d", id) }
+
 // Repair makes a damaged store fit to start. It copies each damaged part aside
 // and covers it in place, so that all else stays where the index expects it. If
 // it is interrupted, it can be run again.
 func Repair(ctx context.Context, common storage.Options, opts Options, kind Kind) (*Report, error) {
 	v := newSurvey(common, opts, kind)
-	unlock, err := v.claim(ctx, common, opts)
+	unlock, err := v.claim(ctx, common, opts, folder.Claim)
 	if numbers, _ := v.disk.list(); errors.Is(err, folder.ErrBadMarker) && len(numbers) > 0 {
-		common.Log.Warn().Err(err).Msg("writing the marker again")
+		v.report.Remarked = true
 		if err = os.Remove(filepath.Join(common.Dir, folder.MarkerName)); err == nil {
-			unlock, err = v.claim(ctx, common, opts)
+			unlock, err = v.claim(ctx, common, opts, folder.Claim)
 		}
 	}
 	if err != nil {
@@ -192,6 +195,9 @@ func (v *survey) salvage(ctx context.Context, s *engine) error {
 	}
 	states, err := s.index.Queues(ctx)
 	for _, state := range states {
+		if _, known := v.queues[state.ID]; !known && state.Name == recoveredName(state.ID) {
+			v.report.Renamed = append(v.report.Renamed, state.Name)
+		}
 		v.queues[state.ID] = state.Queue
 	}
 	return errors.Join(err, storage.ApplyAndWait(s, &gone))

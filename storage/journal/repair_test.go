@@ -68,7 +68,7 @@ func TestRepairKeepsMessagesWhoseQueueIsLost(t *testing.T) {
 	r.spoil("orders", 0)
 	must(t, removeIndex(r.fs(), r.dir))
 	report, err := journal.Repair(t.Context(), r.common(), r.opts, r.kind)
-	if err != nil || len(report.Damage) != 1 || !report.Damage[0].Unknown {
+	if err != nil || len(report.Damage) != 1 || !report.Damage[0].Unknown || !slices.Equal(report.Renamed, []string{"ferry.recovered.1"}) {
 		t.Fatalf("got %+v, %v", report, err)
 	}
 	r.model.Apply(&storage.Batch{Queues: []storage.Queue{{ID: q, Name: "ferry.recovered.1"}}})

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/ferrymq/ferry/storage"
 )
@@ -171,7 +170,7 @@ func (st *state) putRefs(o *op) {
 		if l == nil {
 			// A rebuild can meet a queue's messages before its record, which then
 			// replaces this one. Only if repair has lost the record does it stay.
-			st.putQueue(storage.Queue{ID: ref.Queue, Name: fmt.Sprintf("ferry.recovered.%d", ref.Queue)})
+			st.putQueue(storage.Queue{ID: ref.Queue, Name: recoveredName(ref.Queue)})
 			l = st.lane(ref.Queue, o.entry.Priority)
 		}
 		e := Edit{Entry: o.entry, Action: Put}

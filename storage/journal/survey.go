@@ -95,9 +95,6 @@ func (v *survey) missingPlan(number int64) *segmentPlan {
 // exists. Those from the checkpoint on are made again, so that the index stays
 // usable and can say what they held.
 func (v *survey) planMissingStart() error {
-	if len(v.plans) == 0 {
-		return nil
-	}
 	for from := v.checkpoint.at.Segment; from > 0 && from < v.plans[0].header.number; {
 		v.plans = slices.Insert(v.plans, 0, v.missingPlan(v.plans[0].header.number-1))
 	}

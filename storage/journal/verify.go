@@ -30,6 +30,10 @@ type Report struct {
 	TornTail bool
 	// Index, unless nil, is why the index has to be rebuilt, which loses nothing.
 	Index error
+	// Remarked says that Repair wrote the folder's marker again, which loses nothing.
+	Remarked bool
+	// Renamed has the names that Repair gave to queues whose own were lost.
+	Renamed []string
 }
 
 // Damage is a part of the log that is not as it was written.
@@ -55,7 +59,7 @@ type Lost struct {
 // Verify checks every byte of a store that is not running, and changes none.
 func Verify(ctx context.Context, common storage.Options, opts Options, kind Kind) (*Report, error) {
 	v := newSurvey(common, opts, kind)
-	unlock, err := v.claim(ctx, common, opts)
+	unlock, err := v.claim(ctx, common, opts, folder.Borrow)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +99,9 @@ func newSurvey(common storage.Options, opts Options, kind Kind) *survey {
 }
 
 // claim takes the folder's lock, if there is a store of the right kind in it.
-func (v *survey) claim(ctx context.Context, common storage.Options, opts Options) (unlock func(), err error) {
+func (v *survey) claim(ctx context.Context, common storage.Options, opts Options,
+	take func(context.Context, storage.Options, string, int) (*folder.Lock, error),
+) (unlock func(), err error) {
 	if opts.FS != nil {
 		return func() {}, nil
 	}
@@ -106,7 +112,7 @@ func (v *survey) claim(ctx context.Context, common storage.Options, opts Options
 	if numbers, _ := v.disk.list(); marker == (folder.Marker{}) && len(numbers) == 0 {
 		return nil, fmt.Errorf("%s holds no %s store", common.Dir, v.kind.Name)
 	}
-	lock, err := folder.Claim(ctx, common, v.kind.Name, formatVersion)
+	lock, err := take(ctx, common, v.kind.Name, formatVersion)
 	return func() { closeRead(lock) }, err
 }
 
@@ -122,7 +128,9 @@ func (v *survey) run(ctx context.Context) error {
 	if err := v.loadIndex(ctx, index); err != nil {
 		return err
 	}
-	v.planMissing()
+	if v.planMissing(); len(v.plans) == 0 {
+		return fmt.Errorf("%s has no journal and no index: if it ever held messages, restore a backup", v.disk.dir)
+	}
 	for i := 0; i < len(v.plans); i++ { // a walk may add one
 		if err := cmp.Or(ctx.Err(), v.walk(i)); err != nil {
 			return err
@@ -140,7 +148,7 @@ func (v *survey) run(ctx context.Context) error {
 
 // checkOutrun reports a database that has lost what the log no longer has either.
 func (v *survey) checkOutrun() {
-	if !v.kind.HoldsBodies || len(v.plans) == 0 {
+	if !v.kind.HoldsBodies {
 		return
 	}
 	first := v.plans[0].header.number

@@ -8,33 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
-	"unicode"
 
 	"github.com/gofrs/flock"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
-
-const (
-	lockName = "lock"
-	// pollInterval bounds how long a standby takes to notice that the lock is free.
-	pollInterval   = 50 * time.Millisecond
-	maxHolderBytes = 512
-)
-
-// Lock is a held file lock. The operating system releases it if the process dies.
-//
-// The folder itself is locked too, so that deleting the file makes no second
-// master. Only the file's lock reaches other machines.
-type Lock struct{ folder, file *flock.Flock }
-
-// Close releases the lock. It is idempotent.
-func (l *Lock) Close() error { return errors.Join(l.file.Unlock(), l.folder.Unlock()) }
 
 // Claim takes opts.Dir for a store of a kind that writes a format version. It
 // blocks while another process has the lock, touching nothing meanwhile.
@@ -51,13 +33,26 @@ func Claim(ctx context.Context, opts storage.Options, kind string, version int) 
 		return nil, err
 	}
 	// The holder that was waited for may have been of another kind or version.
-	marked, err := admit(opts.Dir, want)
-	if err == nil && !marked {
+	if lock.WasMarked, err = admit(opts.Dir, want); err == nil && !lock.WasMarked {
 		err = writeMarker(opts.Dir, want)
 	}
 	if err != nil {
 		_ = lock.Close() // err is the one to report
 		return nil, err
+	}
+	return lock, nil
+}
+
+// Borrow is Claim for a reader. It keeps brokers out of a folder that exists, and
+// writes nothing, so the folder may be read-only.
+func Borrow(ctx context.Context, opts storage.Options, kind string, version int) (*Lock, error) {
+	if _, err := admit(opts.Dir, Marker{Kind: kind, Version: version}); err != nil {
+		return nil, err
+	}
+	lock := newLock(opts.Dir, os.O_RDONLY)
+	err := lock.take(ctx, opts, (*flock.Flock).TryRLock)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // A broker would have made the file.
+		return nil, errors.Join(err, lock.Close())
 	}
 	return lock, nil
 }
@@ -75,6 +70,8 @@ func admit(dir string, want Marker) (marked bool, err error) {
 	switch {
 	case found == Marker{}:
 		return false, nil
+	case found.Kind != want.Kind && !isKind(found.Kind):
+		return false, fmt.Errorf("%s is damaged, as %q is no kind of store; %w", filepath.Join(dir, MarkerName), found.Kind, ErrBadMarker)
 	case found.Kind != want.Kind:
 		return false, &storage.KindError{Dir: dir, Found: found.Kind, Want: want.Kind}
 	case found.Version > want.Version:
@@ -82,60 +79,6 @@ func admit(dir string, want Marker) (marked bool, err error) {
 			dir, found.Version, want.Version)
 	}
 	return found == want, nil
-}
-
-// acquire waits for the lock of a folder that exists, whatever it holds.
-func acquire(ctx context.Context, opts storage.Options) (*Lock, error) {
-	path := filepath.Join(opts.Dir, lockName)
-	lock := &Lock{
-		folder: flock.New(opts.Dir, flock.SetFlag(os.O_RDONLY)),
-		// NFS grants an exclusive lock only on a file that is open for writing.
-		file: flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o640)),
-	}
-	standby := opts.Standby
-	for _, part := range []*flock.Flock{lock.folder, lock.file} {
-		held, err := part.TryLock()
-		if err == nil && !held {
-			if standby != nil {
-				standby(readHolder(path))
-				standby = nil
-			}
-			_, err = part.TryLockContext(ctx, pollInterval)
-		}
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), lock.Close())
-		}
-	}
-	// The text is a courtesy to standbys: a full disk must not stop the broker
-	// from starting, so that it can be drained.
-	if err := os.WriteFile(path, []byte(describeSelf(opts.BrokerName)+"\n"), 0o640); err != nil {
-		opts.Log.Warn().Err(err).Msg("cannot record who holds the store's lock")
-	}
-	return lock, nil
-}
-
-func describeSelf(brokerName string) string {
-	self := fmt.Sprintf("pid %d", os.Getpid())
-	if host, err := os.Hostname(); err == nil {
-		self += " on " + host
-	}
-	if brokerName != "" {
-		self = fmt.Sprintf("broker %s (%s)", brokerName, self)
-	}
-	return self
-}
-
-func readHolder(path string) string {
-	holder := strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return -1
-	}, string(readPrefix(path, maxHolderBytes)))
-	if holder == "" {
-		return "another process"
-	}
-	return holder
 }
 
 // readPrefix returns up to n bytes from the start of a file, and nothing if it

@@ -48,6 +48,7 @@ func TestForeignFolderIsRefusedUntouched(t *testing.T) {
 		"another kind":   {map[string]string{MarkerName: "ferry store amq format 1\n"}, "kind amq, not kahadb", ""},
 		"newer format":   {map[string]string{MarkerName: "ferry store kahadb format 2\n"}, "newer ferry", ""},
 		"damaged marker": {map[string]string{MarkerName: "ferry st"}, "is damaged", ""},
+		"damaged kind":   {map[string]string{MarkerName: "ferry store kahadc format 1\n"}, "is damaged", ""},
 		"KahaDB log":     {map[string]string{"db-7.log": kahaLogMagic + "x"}, "ActiveMQ", "."},
 		"KahaDB index":   {map[string]string{"kahadb/db.data": index}, "ActiveMQ", "kahadb"},
 		"mKahaDB":        {map[string]string{"kahadb/queue#3a/db.data": index}, "ActiveMQ", "kahadb/queue#3a"},
@@ -116,6 +117,22 @@ func TestDeletingTheLockFileMakesNoSecondMaster(t *testing.T) {
 	defer cancel()
 	if _, err := Claim(ctx, storage.Options{Dir: dir, Standby: func(string) { cancel() }}, "kahadb", 1); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v, want it to wait as a standby", err)
+	}
+}
+
+func TestABorrowerWritesNothingAndKeepsBrokersOut(t *testing.T) {
+	for _, files := range []map[string]string{{}, {lockName: "earlier"}} {
+		dir := fill(t, files)
+		before := contents(t, dir)
+		borrowed, err := Borrow(t.Context(), storage.Options{Dir: dir}, "amq", 1)
+		if err != nil || !maps.Equal(before, contents(t, dir)) {
+			t.Fatalf("got %v, and the files %v", err, contents(t, dir))
+		}
+		waited := false
+		broker, err := Claim(t.Context(), storage.Options{Dir: dir, Standby: func(string) { waited = borrowed.Close() == nil }}, "amq", 1)
+		if err != nil || !waited || broker.Close() != nil {
+			t.Fatalf("got %v; waiting was %t", err, waited)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/ferrymq/ferry/storage/vfs"
 )
@@ -22,6 +23,11 @@ var ErrBadMarker = errors.New("`ferry store repair`, given the right --store, wr
 type Marker struct {
 	Kind    string
 	Version int
+}
+
+// isKind reports whether one of ferry's stores marks its folder with a name.
+func isKind(name string) bool {
+	return slices.Contains([]string{"leveldb", "kahadb", "amq", "jdbc", "jdbc-journal"}, name)
 }
 
 // ReadMarker returns the zero Marker if the folder has none or does not exist.

@@ -11,7 +11,7 @@ import (
 	"github.com/ferrymq/ferry/storage/journal"
 )
 
-// The flat layout of ferry 0.1.0 has the same pages, but no row that lists them:
+// The older, flat layout has the same pages, but no row that lists them:
 //
 //	head   'h'        digest of all other rows, checkpoint
 //	queue  'q' id 8   record, mark, count of records
