@@ -3,7 +3,9 @@
 package limits
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"testing"
 
 	"github.com/Azure/go-amqp"
@@ -66,39 +68,53 @@ func TestLargestMessagesPassUnderTheCap(t *testing.T) {
 }
 
 // TestMemoryDoesNotFollowABacklogOfLargestMessages has half of them stored and half spilled.
-// Its address space at times passes the cap, so the cap is on what is resident, as in
-// a container. GOMEMLIMIT is what ferry would choose there.
 func TestMemoryDoesNotFollowABacklogOfLargestMessages(t *testing.T) {
-	const count = 8
-	c := &client{T: t, broker: harness.Start(t, harness.Options{Env: []string{"GOMEMLIMIT=192MiB"}})}
-	s, body := c.connect(), text(100<<20-1024)
-	for i := range count {
-		s.Send("/queue/q", body, fmt.Sprint("persistent:", i < count/2))
+	const count, headerBytes = 8, 10_000
+	for _, headerCount := range []int{0, 500} {
+		t.Run(fmt.Sprint(headerCount, " headers"), func(t *testing.T) {
+			c := start(t, "")
+			s, body := c.connect(), text(100<<20-1024-headerCount*(headerBytes+32))
+			var headers []string
+			for i := range headerCount {
+				headers = append(headers, fmt.Sprint("h", i, ":", text(headerBytes)))
+			}
+			for i := range count {
+				s.Send("/queue/q", body, append(headers, fmt.Sprint("persistent:", i < count/2))...)
+			}
+			s.Subscribe("/queue/q", "ack:client", "activemq.prefetchSize:1")
+			for range count {
+				m := s.Receive()
+				if m.Body != body {
+					t.Errorf("got %d bytes: %.80q", len(m.Body), m.Body)
+				}
+				s.Ack(m)
+			}
+			c.stop()
+		})
 	}
-	s.Subscribe("/queue/q", "ack:client", "activemq.prefetchSize:1")
+}
+
+// TestAbandonedMessagesLeaveNoMemory sends more than the cap in each way, and finishes none of it.
+func TestAbandonedMessagesLeaveNoMemory(t *testing.T) {
+	const count, size = 16, 48 << 20
+	c := start(t, "")
+	overSTOMP := harness.AppendFrame(nil, "SEND", text(size), queue)
+	overAMQP := transfers(0, value(text(size)), true)
 	for range count {
-		m := s.Receive()
-		if m.Body != body {
-			t.Errorf("got %d bytes: %.80q", len(m.Body), m.Body)
+		for conn, beginning := range map[net.Conn][]byte{c.connect().Conn: overSTOMP[:size], c.sender().conn: overAMQP} {
+			_, err := conn.Write(beginning)
+			harness.Must(c, errors.Join(err, conn.Close()))
 		}
-		s.Ack(m)
 	}
-	copies := costSoFar(c.broker).allocated / float64(count*len(body))
-	if t.Logf("%.2f copies of each", copies); copies < 1 || copies >= 3.8 {
-		t.Error("want at most three: the pieces, the message, and what is read back")
-	}
-	if peak := c.broker.PeakRSS(); peak > memoryCap {
-		t.Errorf("%d MiB were resident", peak>>20)
-	}
+	c.connect().Send("/queue/q", text(size))
 	c.stop()
 }
 
 // TestBlockedSendersOfLargeMessagesFitUnderTheCap has each wait behind a small message of its own.
-// Together they send more than the cap. At the default limits.memory what is resident
-// fits too, but the holes between pieces and messages may take the address space past it.
+// Together they send more than twice the cap.
 func TestBlockedSendersOfLargeMessagesFitUnderTheCap(t *testing.T) {
-	const senders, size = 12, 24 << 20
-	c := start(t, smallQueues+"\nlimits: {memory: 128mb}")
+	const senders, size = 24, 24 << 20
+	c := start(t, smallQueues)
 	overSTOMP := harness.AppendFrame(harness.AppendFrame(nil, "SEND", "small", queue), "SEND", text(size), queue)
 	overAMQP := append(deliver(0, 0, value("small"), false), deliver(0, 1, value(text(size)), false)...)
 	var peers []peer

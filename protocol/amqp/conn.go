@@ -219,6 +219,9 @@ func (c *conn) leaveLinks() {
 			if l.out != nil && !l.closed {
 				l.out.stop()
 			}
+			if l.in != nil {
+				l.in.partial.Drop()
+			}
 			l.closed = true
 		}
 	}

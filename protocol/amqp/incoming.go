@@ -188,7 +188,8 @@ func (in *incoming) dropPartial(bytes int) {
 	if in.first.txn != nil {
 		in.first.txn.unfinished--
 	}
-	in.unfinished, in.first, in.partial = false, arrival{}, pieces.List{}
+	in.unfinished, in.first = false, arrival{}
+	in.partial.Drop()
 	if in.countBehind(); bytes > 0 {
 		in.session.conn.releasePartial(bytes)
 	}
@@ -202,13 +203,13 @@ func (in *incoming) decode(a *arrival, last []byte) {
 	switch {
 	case in.coordinator:
 		if in.partial.Len() > 0 {
-			buffer, at := in.partial.Join(last)
+			buffer, at := in.partial.Join(0, last)
 			last = buffer[at:]
 		}
 		a.control, a.bytes = new(wire.Control), len(last)
 		err = a.control.Decode(last)
 	case in.partial.Len() > 0:
-		a.message, a.to, err = decoder.DecodeIn(in.partial.Join(last))
+		a.message, a.to, err = decoder.DecodeIn(in.partial.Join(0, last))
 	default:
 		a.message, a.to, err = decoder.Decode(last)
 	}

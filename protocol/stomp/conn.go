@@ -237,6 +237,7 @@ func (c *conn) close(cause error) {
 		c.link.Log(zerolog.WarnLevel).Err(cause).Int("sends", dropped).
 			Msg("connection ended while blocked; its waiting sends were never confirmed, and are dropped")
 	}
+	c.parser.Close()
 	c.parked = parking{}
 	c.share.Set(0)
 	last, ok := errors.AsType[*farewell](cause)

@@ -3,6 +3,10 @@
 // Its size is often unknown, and never to be believed, until it is whole. One
 // buffer that grew would leave as much again in garbage, and then have to be
 // copied into a message. Pieces are joined once, into memory that becomes the message.
+//
+// Past its first megabytes a message is gathered outside Go's heap, in slabs that go back
+// to the system as they are joined. In the heap they would leave holes too small for
+// any message, and the process would grow by half again.
 package pieces
 
 import (
@@ -11,17 +15,46 @@ import (
 	"sync"
 )
 
-const pieceBytes = 32 << 10
+const (
+	pieceBytes = 32 << 10
+	// Slabs follow the first pooledBytes, which spare most messages the cost of fresh memory.
+	pooledBytes, slabBytes = 4 << 20, 1 << 20
+)
 
 // spare has the pieces of earlier messages. New ones would be scattered through
 // the gaps that those messages leave in the heap, and spoil them for the next.
-var spare = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
+var spare = sync.Pool{New: func() any { return &piece{bytes: make([]byte, 0, pieceBytes)} }}
 
-// List is the bytes so far. The zero List is empty.
+// piece has room for pieceBytes, or is a slab.
+type piece struct {
+	bytes []byte
+	// unmap frees a slab that was never released.
+	unmap runtime.Cleanup
+}
+
+func newSlab() *piece {
+	memory := mapSlab()
+	p := &piece{bytes: memory[:0]}
+	p.unmap = runtime.AddCleanup(p, unmapSlab, memory)
+	return p
+}
+
+func (p *piece) release() {
+	if p.bytes = p.bytes[:0]; cap(p.bytes) == pieceBytes {
+		spare.Put(p)
+		return
+	}
+	p.unmap.Stop()
+	unmapSlab(p.bytes[:slabBytes])
+}
+
+// List is the bytes so far. The zero List is empty. Slabs bring no collection
+// nearer, so a List that is given up before its Join must be dropped.
 type List struct {
 	// first grows up to pieceBytes, so that a few bytes never take a whole piece.
 	first []byte
-	rest  []*[pieceBytes]byte
+	// rest are full, but for the last.
+	rest  []*piece
 	bytes int
 }
 
@@ -33,28 +66,38 @@ func (l *List) Add(data []byte) {
 	n := min(len(data), pieceBytes-len(l.first))
 	l.first, l.bytes = append(l.first, data[:n]...), l.bytes+n
 	for data = data[n:]; len(data) > 0; data = data[n:] {
-		at := l.bytes % pieceBytes
-		if at == 0 {
-			l.rest = append(l.rest, spare.Get().(*[pieceBytes]byte))
+		if l.bytes < pooledBytes && l.bytes%pieceBytes == 0 {
+			l.rest = append(l.rest, spare.Get().(*piece))
+		} else if l.bytes >= pooledBytes && l.bytes%slabBytes == 0 {
+			l.rest = append(l.rest, newSlab())
 		}
-		n = copy(l.rest[len(l.rest)-1][at:], data)
-		l.bytes += n
+		last := l.rest[len(l.rest)-1]
+		n = min(len(data), cap(last.bytes)-len(last.bytes))
+		last.bytes, l.bytes = append(last.bytes, data[:n]...), l.bytes+n
 	}
 }
 
-// Join empties the list, and returns its bytes and then last, as buffer[at:]. What
-// comes before is room for the head of a message: see message.Builder.BuildIn.
-func (l *List) Join(last []byte) (buffer []byte, at int) {
-	at = 4<<10 + l.bytes/256
-	end := at + l.bytes
-	makeRoom(end + len(last))
-	buffer = append(make([]byte, at, end+len(last)), l.first...)
-	for _, piece := range l.rest {
-		buffer = append(buffer, piece[:min(pieceBytes, end-len(buffer))]...)
-		spare.Put(piece)
+// Join empties the list, and returns its bytes and then last, as buffer[at:]. What comes before
+// is room for the head of a message, of headBytes and some more: see message.Builder.BuildIn.
+func (l *List) Join(headBytes int, last []byte) (buffer []byte, at int) {
+	at = headBytes + 4<<10 + l.bytes/256
+	size := at + l.bytes + len(last)
+	makeRoom(size)
+	buffer = append(make([]byte, at, size), l.first...)
+	for _, p := range l.rest {
+		buffer = append(buffer, p.bytes...)
+		p.release()
 	}
 	*l = List{}
 	return append(buffer, last...), at
+}
+
+// Drop empties the list.
+func (l *List) Drop() {
+	for _, p := range l.rest {
+		p.release()
+	}
+	*l = List{}
 }
 
 // makeRoom collects the garbage ahead of a huge allocation. Go would grow the heap

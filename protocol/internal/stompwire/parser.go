@@ -88,7 +88,7 @@ func (p *Parser) Next(data []byte) (frame *Frame, n int, err error) {
 	if err == nil {
 		p.frame.Body = data[p.bodyAt : size-1 : size-1]
 		if p.gathered.Len() > 0 {
-			buffer, at := p.gathered.Join(p.frame.Body)
+			buffer, at := p.gathered.Join(p.bodyAt, p.frame.Body)
 			p.frame.Body, p.frame.Buffer = buffer[at:], buffer
 		}
 	}
@@ -110,6 +110,7 @@ func (p *Parser) FrameBytes() int {
 // Gather takes over what there is of a large unfinished body, so that the caller's
 // buffer need not grow to hold it. data is what Next has left, and the caller drops
 // its last n bytes. held is the size of the unfinished frame so far, wherever it is.
+// A caller that gathers must call Close.
 func (p *Parser) Gather(data []byte) (n, held int) {
 	const firstBytes, nextBytes = 1 << 20, 32 << 10
 	held = p.gathered.Len() + len(data)
@@ -120,6 +121,9 @@ func (p *Parser) Gather(data []byte) (n, held int) {
 	p.searched = p.bodyAt
 	return n, held
 }
+
+// Close frees what was gathered of a frame that is never to be finished.
+func (p *Parser) Close() { p.gathered.Drop() }
 
 // dropViews lets go of the caller's buffer.
 func (p *Parser) dropViews() {
