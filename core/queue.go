@@ -58,10 +58,10 @@ type queue struct {
 	upkeep upkeep
 	ledger ledger
 
-	// lastEnqueued and lastUsed are in epoch milliseconds.
-	lastEnqueued, lastUsed int64
-	worst                  troublemaker
-	oldest                 knownOldest
+	// lastUsed is in epoch milliseconds.
+	lastUsed int64
+	worst    troublemaker
+	oldest   knownOldest
 	// lastNote saves decoding the same note for every message of a route.
 	lastNote struct {
 		data []byte

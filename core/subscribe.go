@@ -113,7 +113,7 @@ func (s *Session) newConsumer(spec Subscription) (*Consumer, error) {
 	count := len(s.consumers)
 	s.mu.Unlock()
 	if limit := c.rules.Limits.ConsumersPerSession; count >= limit {
-		return nil, refuse(ErrLimit, "the connection has %d subscriptions, which is its limit", limit)
+		return nil, refuse(ErrLimit, "the connection has %d subscriptions, which is its limit (limits.consumersPerConnection)", limit)
 	}
 	c.configure(spec)
 	return c, nil

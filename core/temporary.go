@@ -19,7 +19,7 @@ func (s *Session) CreateTemporary(kind message.Kind) (message.Destination, error
 		return message.Destination{}, err
 	}
 	if limit := b.Limits().ConsumersPerSession; len(s.temporaries) >= limit {
-		return message.Destination{}, refuse(ErrLimit, "the connection has %d temporary destinations, which is its limit", limit)
+		return message.Destination{}, refuse(ErrLimit, "the connection has %d temporary destinations, which is its limit (limits.consumersPerConnection)", limit)
 	}
 	b.registry.mu.Lock()
 	defer b.registry.mu.Unlock()

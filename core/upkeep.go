@@ -42,7 +42,7 @@ type upkeep struct {
 func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
 	u := &q.upkeep
 	if u.arrived {
-		u.arrived, q.lastEnqueued, q.lastUsed = false, q.now, q.now
+		u.arrived, q.lastUsed = false, q.now
 	}
 	if q.subscription != nil && q.subscription.name == "" {
 		q.evictLocked()

@@ -42,7 +42,7 @@ type wireMessage struct {
 	group, correlationID, jmsType, user string
 	groupSequence, redeliveries         int
 	priority                            int8
-	persistent, compressed              bool
+	compressed                          bool
 	timestamp, expires, arrived         int64
 	content, properties                 []byte
 }
@@ -76,7 +76,8 @@ func parseMessageLayout(data []byte, since10 bool) (w wireMessage, err error) {
 	in.messageID(&w, since10)
 	in.skipID() // original transaction
 	w.group, w.groupSequence, w.correlationID = in.string(), in.int32(), in.string()
-	w.persistent, w.expires, w.priority = in.bool(), in.int64(), int8(in.byte())
+	in.bool() // persistent, as all that is stored is
+	w.expires, w.priority = in.int64(), int8(in.byte())
 	w.replyTo, w.timestamp, w.jmsType = in.destination(), in.int64(), in.string()
 	w.content, w.properties = in.bytes(), in.bytes()
 	in.skipID() // what an advisory is about
