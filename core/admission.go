@@ -32,14 +32,17 @@ func (p *Producer) obstacleFor(m message.Message, delayed bool) obstacle {
 		if delayed && b.scratch == nil { // The store is memory too, and no cursor counts these.
 			highWater = min(highWater, r.rules.Limits.MemoryBytes)
 		}
+		fits := hasRoomFor(status, int64(len(m)))
 		switch {
-		case status.Err == nil && !status.Full && status.UsedBytes < highWater, !delayed && !r.stores():
+		case status.Err == nil && !status.Full && fits && status.UsedBytes < highWater, !delayed && !r.stores():
 		case isDiskFull(*status):
 			return obstacle{limit: LimitDisk}
 		case status.Err != nil:
 			return obstacle{limit: LimitStoreFailing}
 		case status.Behind:
 			return obstacle{limit: LimitStoreBehind}
+		case !fits:
+			return obstacle{limit: LimitDisk, bytes: int64(len(m))}
 		default:
 			return obstacle{limit: LimitStore, bytes: highWater}
 		}

@@ -126,7 +126,7 @@ func TestAConsumerWithRoomIsToldWhichLimitHoldsIt(t *testing.T) {
 
 func TestTheStoresStateHoldsOnlyWhatItWouldHaveToStore(t *testing.T) {
 	for name, status := range map[string]storage.Status{
-		"limit": {UsedBytes: 100 << 30}, "full disk": {Full: true}, "outage": {Err: errors.New("down")},
+		"limit": {UsedBytes: 100 << 30}, "full disk": {Full: true}, "no room": {RoomBytes: 1}, "outage": {Err: errors.New("down")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
@@ -170,6 +170,29 @@ func TestAHeldSendIsToldWhatHoldsTheStore(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheDisksRoomBoundsASendAndACommit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, large := r.connect(), strings.Repeat("x", 100<<10)
+		commit := func(count int, to string) error {
+			tx, err := p.Begin()
+			r.must(err)
+			for range count {
+				r.must(p.producer(to).Send(build(large), tx))
+			}
+			defer p.Flush()
+			return tx.Commit()
+		}
+		r.disk.setStatus(storage.Status{RoomBytes: 250 << 10})
+		r.must(commit(2, "q"))
+		r.must(commit(3, "/topic/unstored"))
+		r.wantError(commit(3, "q"), ErrNoSpace)
+		r.wantError(p.producer("q").Send(build(strings.Repeat(large, 3)), nil), ErrFull)
+		r.connect().send("q", "small")
+		r.wantEqual("the depth", r.inspect("q").Depth, int64(3))
+		r.wantEqual("the limit", r.inspect("q").Blocked[0].Limit, LimitDisk)
+	})
 }
 
 func TestTheTempLimitHoldsWhatWouldSpill(t *testing.T) {

@@ -17,7 +17,7 @@ type obstacle struct {
 	limit string
 	// queue is the one that is full, for LimitDestinationMemory, or that cannot spill, for LimitDisk.
 	queue *queue
-	// bytes is the room that is needed or, for LimitStore and LimitDisk, the use at which sends wait.
+	// bytes is the room that is needed or, for LimitStore and a queue that cannot spill, the use at which sends wait.
 	bytes int64
 }
 
@@ -34,7 +34,8 @@ func (o obstacle) stands(b *Broker) bool {
 		if o.queue != nil {
 			return b.scratch.IsFull() && o.queue.held.Load() >= max(o.bytes, 1) && !o.queue.deleted.Load()
 		}
-		return isDiskFull(b.store.Status())
+		status := b.store.Status()
+		return isDiskFull(status) || !hasRoomFor(&status, o.bytes)
 	case LimitStoreBehind:
 		return b.store.Status().Behind
 	case LimitStoreFailing:
@@ -59,6 +60,9 @@ func (o obstacle) describe(b *Broker) string {
 		if o.queue != nil {
 			return fmt.Sprintf("%s cannot spill, because the scratch folder's disk is full", o.queue.destination)
 		}
+		if o.bytes > 0 {
+			return "the store's disk has no room for " + size(o.bytes) + " more"
+		}
 		return "the store's disk is full"
 	case LimitStoreBehind:
 		if err := b.store.Status().Degraded; err != nil && !errors.Is(err, storage.ErrBehind) {
@@ -73,6 +77,10 @@ func (o obstacle) describe(b *Broker) string {
 }
 
 func isDiskFull(status storage.Status) bool { return status.Full && !status.Behind }
+
+func hasRoomFor(status *storage.Status, bytes int64) bool {
+	return status.RoomBytes == 0 || bytes <= status.RoomBytes
+}
 
 // isFullFor reports whether a bounded queue lacks room. An empty one takes any message.
 func (q *queue) isFullFor(bytes int64) bool {

@@ -31,7 +31,7 @@ type transactedSettlement struct {
 // Begin starts a transaction. It is an intake method.
 func (s *Session) Begin() (*Tx, error) {
 	if limit := s.broker.Limits().TransactionsPerSession; len(s.transactions) >= limit {
-		return nil, refuse(ErrLimit, "the connection has %d open transactions, which is its limit", limit)
+		return nil, refuse(ErrLimit, "the connection has %d open transactions, which is its limit (limits.transactionsPerConnection)", limit)
 	}
 	if s.transactions == nil {
 		s.transactions = map[*Tx]struct{}{}
@@ -59,10 +59,15 @@ func (tx *Tx) add(r *route, m message.Message, plan *timetable) {
 
 // Commit makes the transaction part of the next Flush. Its messages go where
 // their destinations lead now. Session.Confirm tells when it is safe.
+// One for which the store's disk has no room is rolled back, with ErrNoSpace.
 func (tx *Tx) Commit() error {
 	s := tx.session
 	if _, open := s.transactions[tx]; !open {
 		return refuse(ErrNotFound, "the transaction has ended")
+	}
+	if err := tx.checkDisk(); err != nil {
+		tx.Rollback()
+		return err
 	}
 	ch := s.pending()
 	ch.atomic = true
@@ -82,6 +87,30 @@ func (tx *Tx) Commit() error {
 	ch.charged += tx.bytes
 	tx.finish()
 	return nil
+}
+
+// checkDisk weighs the sends together, as each was admitted alone. A small transaction
+// passes even on a full disk, whose reserve it may use.
+func (tx *Tx) checkDisk() error {
+	if tx.bytes <= largeMessageBytes {
+		return nil
+	}
+	b := tx.session.broker
+	tx.session.commit() // The store is to count an earlier transaction of the same read.
+	status := b.store.Status()
+	if hasRoomFor(&status, tx.bytes) {
+		return nil
+	}
+	var stored int64
+	for _, send := range tx.sends {
+		if send.timetable != nil || send.message.Persistent() && send.route.stores() {
+			stored += int64(len(send.message))
+		}
+	}
+	if stored <= largeMessageBytes || hasRoomFor(&status, stored) {
+		return nil
+	}
+	return refuse(ErrNoSpace, "no space for the transaction: %s", obstacle{limit: LimitDisk, bytes: stored}.describe(b))
 }
 
 // Rollback forgets the transaction's sends, and undoes its settlements.

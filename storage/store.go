@@ -189,6 +189,9 @@ type Status struct {
 	Behind bool
 	// UsedBytes is the space that the store occupies, roughly.
 	UsedBytes int64
+	// RoomBytes, unless zero, is the most that the disk can take in new messages, beyond
+	// the batches that are waiting. More could hold up every later batch, removes too.
+	RoomBytes int64
 	// LeaseEnds, unless zero, is when another broker may take over, on the
 	// monotonic clock. Nothing may be delivered after it.
 	LeaseEnds time.Time

@@ -259,3 +259,42 @@ func TestLargeMessagesAreConsumedFromAFullDisk(t *testing.T) {
 		d.expectRecovered()
 	})
 }
+
+func TestASendLargerThanTheDisksRoomHoldsUpNoConsumer(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const queue, large = "/queue/backlog", "destination:/queue/impatient.large"
+		d.send(queue, 20, "persistent:true")
+		c := harness.ConnectStomp(t, d.STOMP)
+		c.Call("BEGIN", "transaction:t")
+		c.Send("/queue/early", strings.Repeat("x", 3<<20), "persistent:true", "transaction:t")
+		d.fillTo(7 << 20)
+		harness.Eventually(t, "the disk to be measured", func() bool { return d.Metrics()["ferry_disk_full"] == 0 && strings.Contains(d.Log(), "nearly full") })
+		for _, answer := range []harness.Frame{
+			harness.ConnectStomp(t, d.STOMP).Try("SEND", strings.Repeat("x", 10<<20), large, "persistent:true"),
+			c.Try("COMMIT", "", "transaction:t"),
+		} {
+			if answer.Command != "ERROR" || !strings.Contains(answer.Headers["message"], "disk has no room for") {
+				t.Errorf("the answer is %s %v", answer.Command, answer.Headers)
+			}
+		}
+		d.drain(queue, 0, 20)
+		d.free()
+		d.expectRecovered()
+	})
+}
+
+func TestABurstToAnIdleQueueDoesNotPinTheDisk(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const earlier, idle = "/queue/earlier", "/queue/impatient.idle"
+		d.send(earlier, 500, "persistent:true")
+		d.Crash() // The start moves the backlog into the index.
+		sent := d.sendUntilRefused(idle, "persistent:true")
+		d.drain(earlier, 0, 500)
+		for range 10 { // Together these are as large as the disk.
+			d.send("/queue/live", 200, "persistent:true")
+			d.drain("/queue/live", 0, 200)
+		}
+		d.drain(idle, 0, sent)
+		d.expectRecovered()
+	})
+}

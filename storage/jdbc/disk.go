@@ -24,7 +24,7 @@ type diskWatch struct {
 	dir string
 	log zerolog.Logger
 
-	full atomic.Bool
+	last atomic.Pointer[vfs.Space]
 
 	mu       sync.Mutex
 	measured time.Time
@@ -32,21 +32,25 @@ type diskWatch struct {
 	alarm    vfs.Alarm
 }
 
-// isFull waits for no other caller, since every send and delivery asks. What the
-// database's file has yet to grow by is not free.
-func (d *diskWatch) isFull(usedBytes, owedBytes int64) bool {
-	if !d.mu.TryLock() {
-		return d.full.Load()
-	}
-	defer d.mu.Unlock()
-	if time.Since(d.measured) > measureInterval || usedBytes >= d.usedThen+measureBytes {
-		d.usedThen = usedBytes
-		space, err := d.fs.Space(d.dir)
-		if d.measured = time.Now(); err == nil && space.Total > 0 {
-			free := max(0, space.Free-owedBytes)
-			d.full.Store(free < space.Reserve())
-			d.alarm.Update(d.log, free, space.Reserve(), d.full.Load())
+// measure waits for no other caller, since every send and delivery asks. What the database's
+// file has yet to grow by is not free. The zero Space is that of a disk which does not tell.
+func (d *diskWatch) measure(usedBytes, owedBytes int64) vfs.Space {
+	if d.mu.TryLock() {
+		defer d.mu.Unlock()
+		if time.Since(d.measured) > measureInterval || usedBytes >= d.usedThen+measureBytes {
+			d.usedThen = usedBytes
+			space, err := d.fs.Space(d.dir)
+			if d.measured = time.Now(); err == nil && space.Total > 0 {
+				space.Free = max(0, space.Free-owedBytes)
+				d.last.Store(&space)
+				d.alarm.Update(d.log, space.Free, space.Reserve(), isFull(space))
+			}
 		}
 	}
-	return d.full.Load()
+	if last := d.last.Load(); last != nil {
+		return *last
+	}
+	return vfs.Space{}
 }
+
+func isFull(space vfs.Space) bool { return space.Free < space.Reserve() }

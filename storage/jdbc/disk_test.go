@@ -21,7 +21,7 @@ func TestDiskIsFullAtItsReserve(t *testing.T) {
 		{Total: 1 << 40, Free: 200 << 20}: true, {Total: 1 << 40, Free: 300 << 20}: false,
 		{Total: 80 << 20, Free: 9 << 20}: true, {Total: 80 << 20, Free: 11 << 20}: false,
 	} {
-		if got := (&diskWatch{fs: fixedSpace{space: space}}).isFull(0, 0); got != want {
+		if got := isFull((&diskWatch{fs: fixedSpace{space: space}}).measure(0, 0)); got != want {
 			t.Errorf("%+v: full is %t", space, got)
 		}
 	}
@@ -29,9 +29,9 @@ func TestDiskIsFullAtItsReserve(t *testing.T) {
 
 func TestTheDiskIsMeasuredAgainAsSoonAsTheStoreHasGrown(t *testing.T) {
 	watch := &diskWatch{fs: fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 16 << 20}}}
-	before := watch.isFull(0, 0)
+	before := isFull(watch.measure(0, 0))
 	watch.fs = fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 1 << 20}}
-	if after := watch.isFull(measureBytes, 0); before || !after {
+	if after := isFull(watch.measure(measureBytes, 0)); before || !after {
 		t.Errorf("full was %v before the store grew, and %v after", before, after)
 	}
 }

@@ -77,7 +77,7 @@ func (s *store) work() {
 			} else if err := s.Status().Err; s.failure == nil && errors.Is(err, storage.ErrFenced) {
 				s.failure = err
 			}
-			inbox.Finish(group, s.failure)
+			s.inbox.Finish(group, s.failure)
 			clear(group)
 			rest = rest[len(group):]
 		}
@@ -123,7 +123,12 @@ func (s *store) Snapshot() (storage.Snapshot, error) {
 
 func (s *store) Status() storage.Status {
 	status := s.db.Status()
-	status.Full = s.disk != nil && s.disk.isFull(status.UsedBytes, s.db.OwedBytes())
+	if s.disk == nil {
+		return status
+	}
+	if space := s.disk.measure(status.UsedBytes, s.db.OwedBytes()); space.Total > 0 {
+		status.Full, status.RoomBytes = isFull(space), s.inbox.Room(space.Free, space.Reserve(), sqldb.EmbeddedWrites)
+	}
 	return status
 }
 

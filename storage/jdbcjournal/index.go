@@ -1,6 +1,7 @@
 package jdbcjournal
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -68,8 +69,12 @@ func (x *index) Reset() error {
 }
 
 func (x *index) Commit(ctx context.Context, changes *journal.Changes) error {
-	if err := x.requireRoom(changes); err != nil {
-		return err
+	if tooLarge := x.requireRoom(changes); tooLarge != nil {
+		// An earlier attempt at the same changes may have succeeded after all.
+		if err := x.db.Settle(ctx); err != nil || bytes.Equal(x.db.Position(), changes.Checkpoint) {
+			return err
+		}
+		return tooLarge
 	}
 	return x.db.Checkpoint(ctx, func(yield func([]*storage.Batch, error) bool) {
 		for b, err := range changes.Batches(sliceBytes) {
@@ -81,8 +86,8 @@ func (x *index) Commit(ctx context.Context, changes *journal.Changes) error {
 }
 
 // requireRoom keeps an embedded database from trying a checkpoint that would fill
-// the disk. It writes each body twice, and its log keeps the space even if it
-// fails, which would leave the journal none for the acknowledgements that make room.
+// the disk. Its log keeps the space even if it fails,
+// which would leave the journal none for the acknowledgements that make room.
 func (x *index) requireRoom(changes *journal.Changes) error {
 	if !x.options.IsEmbedded() {
 		return nil
@@ -91,7 +96,7 @@ func (x *index) requireRoom(changes *journal.Changes) error {
 	for _, lane := range changes.Lanes {
 		for i := range lane.Edits {
 			if e := &lane.Edits[i]; e.Action == journal.Put {
-				need += 2 * e.Weight()
+				need += sqldb.EmbeddedWrites * e.Weight()
 			}
 		}
 	}
@@ -107,6 +112,14 @@ func (x *index) OwedBytes() int64 {
 		return 0
 	}
 	return x.db.OwedBytes()
+}
+
+// Writes is how often a message that is handed over is written to the journal's disk again.
+func (x *index) Writes() int64 {
+	if x.options.IsEmbedded() {
+		return sqldb.EmbeddedWrites
+	}
+	return 0
 }
 
 func (x *index) Usage() journal.IndexUsage {

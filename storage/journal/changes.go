@@ -25,6 +25,8 @@ type Changes struct {
 	disk *disk
 	// offered says that the index has been given them before, and may have them.
 	offered bool
+	// postponed has the puts that were taken out of them.
+	postponed []LaneChange
 }
 
 // QueueChange is a queue's record and its mark.

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func (s *engine) keep() {
 		case <-wake:
 		}
 		failing := wake == nil
-		s.pace.set(&s.pace.cramped, s.disk.cramped.Load())
+		s.pace.set(&s.pace.yielding, s.disk.cramped.Load())
 		s.mu.Lock()
 		due := s.checkpointDueLocked()
 		s.mu.Unlock()
@@ -40,8 +41,9 @@ func (s *engine) keep() {
 		}
 		last = time.Now()
 		err := s.tidy()
+		s.disk.measure()
 		s.pace.set(&s.pace.failing, err != nil)
-		s.pace.set(&s.pace.cramped, false)
+		s.pace.set(&s.pace.yielding, false)
 		switch {
 		case s.ctx.Err() != nil || errors.Is(err, storage.ErrFenced):
 			return
@@ -61,7 +63,9 @@ func (s *engine) tidy() error {
 		more, err := s.tidyOnce()
 		if err != nil {
 			s.setback.Store(&err)
-			if vfs.IsFull(err) && (s.disk.full.Load() || !errors.Is(err, ErrCheckpointTooLarge)) {
+			// That an index has declined says nothing of the log's room.
+			onlyDeclined := errors.Is(err, ErrCheckpointTooLarge) && !s.disk.full.Load()
+			if vfs.IsFull(err) && !onlyDeclined {
 				s.disk.makeRoom()
 			}
 			return err
@@ -112,7 +116,9 @@ func (s *engine) commitLayers(ctx context.Context, sync func() error) error {
 		if err := sync(); err != nil {
 			return err
 		}
-		if err := s.commit(ctx); err != nil {
+		if err := s.commit(ctx); errors.Is(err, ErrCheckpointTooLarge) && s.kind.HoldsBodies {
+			return cmp.Or(s.commitWithoutPuts(ctx), err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -128,7 +134,7 @@ func (s *engine) barrier() error { return s.await(&storage.Batch{Sync: true}) }
 // the disk would never fit. Should the index have it after all, the removes still follow.
 func (s *engine) graceAndBarrier() error {
 	if c := s.uncommitted; s.kind.HoldsBodies && s.kind.Grace > 0 {
-		if !c.offered {
+		if !c.offered && !s.disk.full.Load() {
 			select {
 			case <-s.ctx.Done():
 				return storage.ErrClosed
@@ -153,7 +159,7 @@ func alreadySynced() error { return nil }
 // freeze sets the active layer aside for the index, unless nothing has changed.
 func (s *engine) freeze() bool {
 	s.mu.Lock()
-	y := s.active
+	y := s.withPostponed()
 	if !y.changed {
 		y.logBytes = 0
 		s.mu.Unlock()
@@ -185,15 +191,19 @@ func (s *engine) commit(ctx context.Context) error {
 		}
 		return fmt.Errorf("write a checkpoint: %w", err)
 	}
-	s.uncommitted, s.checkpointed = nil, c.at
+	s.committed(c)
+	return nil
+}
+
+func (s *engine) committed(c *Changes) {
+	s.uncommitted, s.stored, s.checkpointed = nil, c.Checkpoint, c.at
 	usage := s.index.Usage()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.noteIndexed(c.Lanes)
-	s.frozen = newLayer()
+	s.frozen = s.layerOf(c.postponed)
 	s.indexChangedLocked(usage)
-	return nil
 }
 
 func (s *engine) indexChangedLocked(usage IndexUsage) {

@@ -21,25 +21,30 @@ const (
 func (s *engine) compact(old []segment, live map[int64]int64) (moved bool, err error) {
 	m := mover{store: s, lookups: map[laneID]lookup{}}
 	budget, count := s.disk.segmentBytes, 0
-	room := s.disk.measure() - s.disk.smallBytes
-	if s.disk.full.Load() {
-		room /= 2 // The copies go into small segments, which they may leave half empty.
-	}
-	// Copies free nothing until the round ends, so on the last of the disk it takes one segment.
-	cramped := s.disk.cramped.Load()
 	for _, g := range old {
 		weight := live[g.number]
 		if weight == 0 {
 			continue
 		}
-		if room -= weight; room < 0 || count > 0 && (weight > budget || cramped || s.pace.lagging.Load()) || count == maxCompactSegments {
+		// Copies free nothing until the round ends, so on the last of the disk it takes one segment.
+		hurried := s.disk.cramped.Load() || s.pace.lagging.Load()
+		if count > 0 && (weight > budget || hurried) || count == maxCompactSegments {
+			break
+		}
+		if fits, err := m.plan(g, weight); err != nil {
+			return false, err
+		} else if !fits {
+			if count == 0 && s.immovable != g.number {
+				s.immovable = g.number
+				s.log.Warn().Str("file", s.disk.path(g.number)).
+					Msg("no room to move the oldest file's messages, so no space is reclaimed until they are consumed or the disk has more")
+			}
 			break
 		}
 		if err := m.evacuate(g, weight); err != nil {
 			return false, err
 		}
-		budget -= weight
-		count++
+		budget, count = budget-max(weight, m.planned), count+1
 	}
 	return m.moved, nil
 }
@@ -49,6 +54,9 @@ type mover struct {
 	store   *engine
 	lookups map[laneID]lookup
 	moved   bool
+	// planned is the size of the present segment's copy, or 0 if there is room to spare
+	// for any. unwritten is what is left of that.
+	planned, unwritten int64
 
 	// The chunk: an add and an entry for each message.
 	adds    []storage.Add
@@ -62,8 +70,35 @@ type lookup struct {
 	entries        []Entry
 }
 
+// plan reports whether the disk has room for a segment's copy. Where room is short it
+// measures that, since the last reference to a shared body weighs only its share.
+func (m *mover) plan(g segment, weight int64) (fits bool, err error) {
+	room := m.store.disk.roomToCopy()
+	if m.planned = 0; weight <= room && (m.store.disk.full.Load() || 2*g.end > room) {
+		err = m.eachLive(g, weight, func(e Entry, refs []storage.Ref) error {
+			m.planned += copyBytes(e, refs)
+			return nil
+		}, m.store.ctx.Err)
+	}
+	m.unwritten = m.planned
+	return max(weight, m.planned) <= room, err
+}
+
+func copyBytes(e Entry, refs []storage.Ref) int64 {
+	return int64(maxOpBytes+refsBytes(refs)) + int64(e.Length)
+}
+
 // evacuate moves a segment's entries, whose weights add up to weight.
 func (m *mover) evacuate(g segment, weight int64) error {
+	if err := m.eachLive(g, weight, m.move, m.checkpointIfDue); err != nil {
+		return err
+	}
+	return m.flush()
+}
+
+// eachLive visits the messages of a segment to which the index still points, and
+// calls afterFrame in between.
+func (m *mover) eachLive(g segment, weight int64, visit func(Entry, []storage.Ref) error, afterFrame func() error) error {
 	sc, err := m.store.disk.scan(g)
 	if err != nil {
 		return err
@@ -75,21 +110,21 @@ func (m *mover) evacuate(g segment, weight int64) error {
 			return err
 		}
 		for ops := sc.opsOf(h); ops.next(); {
-			if !ops.hasBody() {
-				continue
+			refs, found, err := m.liveRefs(&ops.op)
+			if err == nil && len(refs) > 0 {
+				err = visit(ops.entry, refs)
 			}
-			found, err := m.consider(&ops.op)
 			if err != nil {
 				return err
 			}
 			weight -= found
 		}
-		if err := m.checkpointIfDue(); err != nil {
+		if err := afterFrame(); err != nil {
 			return err
 		}
 		offset = h.end()
 	}
-	return m.flush()
+	return nil
 }
 
 // checkpointIfDue bounds memory, since a segment may hold many checkpoints' worth
@@ -109,30 +144,28 @@ func (m *mover) checkpointIfDue() error {
 	return s.checkpoint(s.ctx, s.barrier)
 }
 
-// consider adds a message to the chunk if the index still points to this copy
-// of it, and returns the weight of the entries that do.
-func (m *mover) consider(o *op) (weight int64, err error) {
-	var refs []storage.Ref
+// liveRefs returns the references for which the index still points to an op's body, and their weight.
+func (m *mover) liveRefs(o *op) (refs []storage.Ref, weight int64, err error) {
+	if !o.hasBody() {
+		return nil, 0, nil
+	}
 	for _, ref := range o.refs {
 		e, err := m.find(laneID{ref.Queue, o.entry.Priority}, o.entry.Seq)
 		if err != nil {
-			return 0, err
+			return nil, 0, err
 		}
 		if e != nil && e.At == o.entry.At {
 			refs = append(refs, storage.Ref{Queue: ref.Queue, Due: e.Due, Note: e.Note})
 			weight += e.Weight()
 		}
 	}
-	if len(refs) == 0 {
-		return 0, nil
-	}
-	return weight, m.move(o.entry, refs)
+	return refs, weight, nil
 }
 
 func (m *mover) move(e Entry, refs []storage.Ref) error {
 	m.adds = append(m.adds, storage.Add{Seq: e.Seq, Priority: e.Priority, Refs: refs})
 	m.entries = append(m.entries, e)
-	if m.size += int64(maxOpBytes+refsBytes(refs)) + int64(e.Length); m.size < m.store.disk.chunkBytes() {
+	if m.size += copyBytes(e, refs); m.size < m.store.disk.chunkBytes() {
 		return nil
 	}
 	return m.flush()
@@ -172,8 +205,8 @@ func (m *mover) flush() error {
 		add := &m.adds[i]
 		add.Producer, add.ProducerSeq, add.Topic, add.Data = b.producer, b.producerSeq, string(b.topic), b.data
 	})
-	if err == nil {
-		err = s.write(m.size, false, m.encode)
+	if m.unwritten = max(m.unwritten-m.size, 0); err == nil {
+		err = s.writeChore(chore{encode: m.encode, size: m.size, aheadBytes: m.unwritten})
 	}
 	m.adds, m.entries, m.size, m.moved = nil, m.entries[:0], 0, true
 	return err

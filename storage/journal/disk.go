@@ -25,19 +25,25 @@ type disk struct {
 	log         zerolog.Logger
 	buffers     sync.Pool
 	debtor      debtor // nil unless the index is one
+	// rewrites is how many times its size a body may need again: to be moved, or handed to a debtor.
+	rewrites int64
 
 	// These are fixed once the store has recovered. A segment has smallBytes if the
 	// disk is full, or if it has to be filled with zeros on the spot.
 	storeID                                uint64
 	segmentBytes, smallBytes, reserveBytes int64
 
-	full  atomic.Bool
-	alarm vfs.Alarm
+	// free is as measure last returned it. putBytes is the size of the bodies that no checkpoint has yet covered.
+	free, putBytes atomic.Int64
+	full           atomic.Bool
+	alarm          vfs.Alarm
 	// cramped says that a full disk has no more left than the ballast gives.
 	cramped atomic.Bool
 	// refused says that a write found no space, whatever the file system reports as
 	// free, and that the ballast has not fitted since.
-	refused            atomic.Bool
+	refused atomic.Bool
+	// stalled says that the writer is repeating a write that fails.
+	stalled            atomic.Bool
 	smallSyncs         atomic.Bool
 	wakeFill, wakeShed chan struct{}
 
@@ -48,6 +54,8 @@ type disk struct {
 	spares     []string // files of segmentBytes, ready to be segments
 	spareNames int
 	hasBallast bool
+	// ballastsLost counts the calls of makeRoom.
+	ballastsLost int
 	// stampsSaved says that the stamps file has the time of every finished segment.
 	stampsSaved bool
 }
@@ -61,12 +69,16 @@ type segment struct {
 }
 
 func newDisk(opts Options, common storage.Options, kind Kind) *disk {
-	return &disk{
+	d := &disk{
 		fs: opts.FS, dir: common.Dir, prefix: kind.SegmentPrefix, log: common.Log,
 		buffers:      sync.Pool{New: func() any { return new([readBytes]byte) }},
 		segmentBytes: opts.SegmentBytes, reserveBytes: opts.ReserveBytes,
 		wakeFill: make(chan struct{}, 1), wakeShed: make(chan struct{}, 1),
 	}
+	if !kind.HoldsBodies {
+		d.rewrites = 1
+	}
+	return d
 }
 
 func (d *disk) path(number int64) string {

@@ -24,6 +24,8 @@ type heldIndex struct {
 	added, visited atomic.Int64
 	// full refuses any checkpoint that adds a message.
 	full atomic.Bool
+	// declines has it do so in advance, and so with ErrCheckpointTooLarge.
+	declines bool
 }
 
 type heldReader struct{ storage.Reader }
@@ -60,6 +62,9 @@ func (x *heldIndex) Commit(_ context.Context, c *journal.Changes) error {
 		all.Adds = append(all.Adds, b.Adds...)
 	}
 	if x.full.Load() && len(all.Adds) > 0 {
+		if x.declines {
+			return journal.ErrCheckpointTooLarge
+		}
 		return syscall.ENOSPC
 	}
 	x.added.Add(int64(len(all.Adds)))

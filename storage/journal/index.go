@@ -14,8 +14,9 @@ import (
 // index reset and rebuilt from the log.
 var ErrIndexDamaged = errors.New("the index is damaged")
 
-// ErrCheckpointTooLarge, wrapped in an error from Commit, says that the index has not
-// tried to write it. It counts as ENOSPC, but the disk may well have room for the log.
+// ErrCheckpointTooLarge, wrapped in an error from Commit, says that the index has none of
+// the changes, and will not try their puts. It counts as ENOSPC, but the disk may well have
+// room for the log. An index that holds bodies is next given the changes without their puts.
 var ErrCheckpointTooLarge = fmt.Errorf("%w", syscall.ENOSPC)
 
 // Index holds the store as of its last checkpoint. No commit needs it, so it
@@ -44,10 +45,13 @@ type Index interface {
 	Close() error
 }
 
-// debtor is an index that has accepted more than it has yet put on the log's disk.
+// debtor is an index that holds bodies, and may keep them on the log's disk.
+// Its methods may be called at any time, and do no I/O.
 type debtor interface {
-	// OwedBytes may be called at any time, and does no I/O.
+	// OwedBytes is what it has accepted and not yet put on that disk.
 	OwedBytes() int64
+	// Writes is how many times its size a body takes there while it is committed.
+	Writes() int64
 }
 
 // loadIndex loads an index. With whole, it also checks what Load leaves unread,

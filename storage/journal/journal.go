@@ -119,10 +119,14 @@ type engine struct {
 
 	// keeping is held for a checkpoint, and while reclaiming relies on the index
 	// standing still.
-	keeping      sync.Mutex
-	uncommitted  *Changes // the frozen layer, until the index has taken it
+	keeping     sync.Mutex
+	uncommitted *Changes // the frozen layer, until the index has taken it
+	// stored is the checkpoint that the index has, and checkpointed its place.
+	stored       []byte
 	checkpointed Position
 	rebuild      rebuild
+	// immovable is the last segment that was logged as too large to move.
+	immovable int64
 
 	mu sync.Mutex
 	state
@@ -162,7 +166,9 @@ func open(ctx context.Context, common storage.Options, opts Options, kind Kind) 
 	}
 	s.disk = newDisk(s.opts, common, kind)
 	s.index = kind.NewIndex(s.opts.FS, common.Dir, false)
-	s.disk.debtor, _ = s.index.(debtor)
+	if index, ok := s.index.(debtor); ok {
+		s.disk.debtor, s.disk.rewrites = index, index.Writes()
+	}
 	s.rebuildable, s.inbox = !kind.HoldsBodies, inbox.New()
 	s.writer.store, s.pace.changed = s, make(chan struct{}, 1)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -191,6 +197,9 @@ func (s *engine) LastSeq() storage.Seq {
 // falls as messages are consumed rather than a segment at a time.
 func (s *engine) Status() storage.Status {
 	status := storage.Status{Full: s.disk.full.Load(), UsedBytes: s.usedBytes.Load(), Degraded: s.index.Outage()}
+	if free := s.disk.free.Load(); free != unknownSpace {
+		status.RoomBytes = s.inbox.Room(free, s.disk.reserveBytes, 1+s.disk.rewrites)
+	}
 	if err := s.failure.Load(); err != nil {
 		status.Err = *err
 	} else if errors.Is(status.Degraded, storage.ErrFenced) {

@@ -15,9 +15,9 @@ type layer struct {
 	drops   []storage.QueueID
 	changed bool
 	// load is the memory in use, in entries. growth is the change in live bytes,
-	// and logBytes what the changes took in the log.
-	load             int
-	growth, logBytes int64
+	// putBytes the part of it that new records are, and logBytes what the changes took in the log.
+	load                       int
+	growth, putBytes, logBytes int64
 }
 
 // entryBytes is about what an entry takes in memory.
@@ -89,9 +89,11 @@ func (e *Edit) absorb(later *Edit) {
 	}
 }
 
+func (y *layer) grow(putBytes int64) { y.growth, y.putBytes = y.growth+putBytes, y.putBytes+putBytes }
+
 // add records a new message.
 func (y *layer) add(l *lane, e *Edit) {
-	y.growth += e.Weight()
+	y.grow(e.Weight())
 	if !isNext(l.adds, e.Seq) {
 		y.edit(l, e)
 		return
@@ -133,7 +135,7 @@ func (y *layer) editAdd(l *lane, added, e *Edit) {
 	}
 	if e.Action == Remove {
 		y.load -= 1 + len(added.Note)/entryBytes
-		y.growth -= added.Weight()
+		y.grow(-added.Weight())
 		l.removed++
 	}
 	added.absorb(e)
@@ -204,7 +206,7 @@ func (y *layer) dropAdds(l *lane) {
 	for i := range l.adds {
 		if e := &l.adds[i]; e.Action != Remove {
 			y.load--
-			y.growth -= e.Weight()
+			y.grow(-e.Weight())
 		}
 	}
 }

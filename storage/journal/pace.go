@@ -16,20 +16,20 @@ const (
 )
 
 // pace bounds memory when a local index is slower than the writer, by having the
-// writer give way to the keeper. An index that is failing, or that holds bodies,
-// is not waited for; maxBehind bounds those.
+// writer give way to the keeper. An index that is failing is not waited for, and one
+// that holds bodies is never lagging; maxBehind bounds those.
 type pace struct {
 	lagging, failing atomic.Bool
-	// cramped has the writer give way for one round of the keeper on the last of
+	// yielding has the writer give way for one round of the keeper on the last of
 	// the disk. Removes free nothing by themselves, and the keeper needs room too.
-	cramped atomic.Bool
+	yielding atomic.Bool
 	// awaited is above zero while the keeper is itself waiting for the writer.
 	awaited atomic.Int32
 	changed chan struct{}
 }
 
 func (p *pace) mustPause() bool {
-	return (p.lagging.Load() || p.cramped.Load()) && !p.failing.Load() && p.awaited.Load() <= 0
+	return (p.lagging.Load() || p.yielding.Load()) && !p.failing.Load() && p.awaited.Load() <= 0
 }
 
 func (p *pace) set(flag *atomic.Bool, value bool) {

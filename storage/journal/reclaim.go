@@ -55,8 +55,8 @@ func totalBytes(segments []segment) (n int64) {
 // live part is due. With as much dead as live, copying at most doubles the
 // writes. A full disk justifies more, and cannot wait for all of a backlog to
 // be that dead if its oldest part is.
-func (s *engine) wasteful(segments []segment, live map[int64]int64, liveBytes int64) bool {
-	full, waste := s.disk.full.Load(), -liveBytes
+func (s *engine) wasteful(segments []segment, live map[int64]int64, catalogBytes int64) bool {
+	full, liveBytes, waste := s.disk.full.Load(), catalogBytes, -catalogBytes
 	for _, g := range segments {
 		liveBytes, waste = liveBytes+live[g.number], waste+g.end-live[g.number]
 		if full && waste > liveBytes+s.disk.smallBytes {

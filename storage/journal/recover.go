@@ -146,7 +146,7 @@ func (s *engine) loadIndex(ctx context.Context) (Position, error) {
 		return Position{}, err
 	}
 	s.load(c, queues)
-	s.checkpointed, s.indexBytes = c.at, s.index.Usage().Bytes
+	s.stored, s.checkpointed, s.indexBytes = stored, c.at, s.index.Usage().Bytes
 	s.publishUsageLocked()
 	return c.at, nil
 }

@@ -63,25 +63,59 @@ func (d *disk) prepare() error {
 	return d.fs.SyncDir(d.dir)
 }
 
-// chunkBytes is how much the store writes for itself between two batches.
-func (d *disk) chunkBytes() int64 { return min(frameBytes, d.smallBytes/2) }
+// chunkBytes is how much the store writes for itself between two batches. It is
+// also the most that this leaves unused at the end of a segment.
+func (d *disk) chunkBytes() int64 { return min(frameBytes, d.smallBytes/4) }
 
-// measure updates full, and returns the free space, counting spare segments.
+func (d *disk) ballastBytes() int64 { return ballastSegments * d.smallBytes }
+
+// unknownSpace is free on a file system that cannot tell. A failed write will.
+const unknownSpace = math.MaxInt64
+
+// unused is the free space, counting spare segments.
+func (d *disk) unused() int64 {
+	space, err := d.fs.Space(d.dir)
+	if err != nil || space.Total == 0 {
+		return unknownSpace
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return space.Free + int64(len(d.spares))*d.segmentBytes
+}
+
+// spokenFor is the space that the store must find before it can free any: for a debtor's
+// next checkpoint, or else to move the largest segment, beyond what the reserve allows for.
+func (d *disk) spokenFor() (bytes int64) {
+	if d.debtor != nil {
+		return d.debtor.OwedBytes() + d.rewrites*d.putBytes.Load()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, g := range d.segments {
+		bytes = max(bytes, d.rewrites*(g.size-d.segmentBytes))
+	}
+	return bytes
+}
+
+// measure updates full, and returns the space that is unused and not spoken for.
 func (d *disk) measure() int64 {
-	free := int64(math.MaxInt64) // if the file system cannot tell, a failed write will
-	if space, err := d.fs.Space(d.dir); err == nil && space.Total > 0 {
-		d.mu.Lock()
-		free = space.Free + int64(len(d.spares))*d.segmentBytes
-		d.mu.Unlock()
-		if d.debtor != nil {
-			free = max(0, free-d.debtor.OwedBytes())
-		}
+	unused := d.unused()
+	free := unused
+	if unused != unknownSpace {
+		free = max(0, unused-d.spokenFor())
 	}
 	full := free < d.reserveBytes || d.refused.Load()
+	d.free.Store(free)
 	d.full.Store(full)
-	d.cramped.Store(full && free <= ballastSegments*d.smallBytes)
+	d.cramped.Store(full && unused <= d.ballastBytes())
 	d.alarm.Update(d.log, free, d.reserveBytes, full)
 	return free
+}
+
+// roomToCopy leaves some space to removes, and to the checkpoint that must follow a copy before it frees any.
+func (d *disk) roomToCopy() int64 {
+	room := d.unused() - d.smallBytes
+	return room - min(room/2, d.ballastBytes()/2)
 }
 
 // makeRoom gives up the space that was kept for when the disk has none.
@@ -90,6 +124,7 @@ func (d *disk) makeRoom() {
 	d.discard(d.ballastPath())
 	d.mu.Lock()
 	d.hasBallast = false
+	d.ballastsLost++
 	d.refused.Store(true)
 	d.mu.Unlock()
 	d.measure()
@@ -187,14 +222,14 @@ func (d *disk) fillSpare(ctx context.Context) {
 func (d *disk) layBallast() {
 	d.mu.Lock()
 	wanted := !d.hasBallast && (d.refused.Load() || d.segments[len(d.segments)-1].number > 1)
+	lost := d.ballastsLost
 	d.mu.Unlock()
-	size := ballastSegments * d.smallBytes
-	if !wanted || d.measure()-size < d.reserveBytes {
+	if !wanted || d.stalled.Load() || d.measure()-d.ballastBytes() < d.reserveBytes {
 		return
 	}
-	err := d.prepareFile(d.ballastPath(), d.fs.Create, func(f vfs.File) error { return f.Allocate(size) })
+	err := d.prepareFile(d.ballastPath(), d.fs.Create, func(f vfs.File) error { return f.Allocate(d.ballastBytes()) })
 	d.mu.Lock()
-	if d.hasBallast = err == nil; d.hasBallast {
+	if d.hasBallast = err == nil && d.ballastsLost == lost; d.hasBallast {
 		d.refused.Store(false)
 	}
 	d.mu.Unlock()

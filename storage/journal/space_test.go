@@ -80,7 +80,10 @@ func TestFullDisk(t *testing.T) {
 			for _, remove := range backlog {
 				r.apply(remove)
 			}
-			eventually(t, "there is room", func() bool { return r.store.Status() == storage.Status{UsedBytes: r.store.Status().UsedBytes} })
+			eventually(t, "there is room", func() bool {
+				status := r.store.Status()
+				return status == storage.Status{UsedBytes: status.UsedBytes, RoomBytes: status.RoomBytes}
+			})
 			eventually(t, "the log shrinks", func() bool { return fs.Used() < capacity/3 })
 			r.send(q, 100, 1000)
 			r.check()

@@ -17,7 +17,7 @@ type state struct {
 	queues       map[storage.QueueID]*queue
 	catalogBytes int64
 
-	active, frozen *layer // frozen is empty between checkpoints
+	active, frozen *layer // between checkpoints, frozen has only postponed puts
 	// generation counts checkpoints. What was read from the index in one cannot
 	// be combined with the layers of another.
 	generation uint64
@@ -87,6 +87,7 @@ func (s *engine) checkpointDueLocked() bool {
 
 func (s *engine) publishUsageLocked() {
 	s.usedBytes.Store(max(s.indexBytes+s.frozen.growth+s.active.growth+s.overflow.growth, 0))
+	s.disk.putBytes.Store(s.frozen.putBytes + s.active.putBytes + max(s.overflow.growth, 0))
 	s.pace.set(&s.pace.lagging, !s.kind.HoldsBodies && s.active.load >= max(lagCheckpoints*s.opts.CheckpointEntries, minLagEntries))
 	s.overfull.Store(s.active.load >= s.maxLoad() || s.isOverflowingLocked())
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
-	"github.com/ferrymq/ferry/storage/internal/inbox"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
@@ -48,13 +47,19 @@ type chore struct {
 	// every earlier batch has taken effect.
 	encode func(*frame)
 	size   int64
+	// aheadBytes is about what the chores that follow will write. A segment that
+	// is started for this one has room for them too, and so ends up full.
+	aheadBytes int64
 }
 
 // write has the writer do a chore. The caller holds keeping.
 func (s *engine) write(size int64, sync bool, encode func(*frame)) error {
-	c := &s.writer.chore
-	*c = chore{turn: storage.Batch{Sync: sync}, encode: encode, size: size}
-	return s.await(&c.turn)
+	return s.writeChore(chore{turn: storage.Batch{Sync: sync}, encode: encode, size: size})
+}
+
+func (s *engine) writeChore(c chore) error {
+	s.writer.chore = c
+	return s.await(&s.writer.chore.turn)
 }
 
 func (w *writer) run() {
@@ -63,7 +68,7 @@ func (w *writer) run() {
 		for rest := batches; len(rest) > 0; {
 			w.store.giveWay()
 			n, err := w.commit(rest)
-			inbox.Finish(rest[:n], err)
+			in.Finish(rest[:n], err)
 			clear(rest[:n])
 			rest = rest[n:]
 		}
@@ -123,7 +128,7 @@ func (w *writer) writeBatches(batches []*storage.Batch) (n int, need int64) {
 // the removes that would make some.
 func (w *writer) commitChore(c *chore) error {
 	if need := frameHeaderBytes + c.size; !w.fits(need) {
-		if err := w.roll(need); err != nil {
+		if err := w.roll(need + c.aheadBytes); err != nil {
 			return err
 		}
 	}
@@ -211,9 +216,11 @@ func (w *writer) roll(need int64) error {
 	_ = t.close()
 	t.start(header, file, segmentHeaderBytes)
 	w.mustRoll, w.syncs = false, 0
-	if s := w.store; d.cramped.Load() {
-		s.pace.set(&s.pace.cramped, true)
-		signal(s.wakeKeep)
+	if d.measure(); d.cramped.Load() {
+		w.store.pace.set(&w.store.pace.yielding, true)
+	}
+	if d.full.Load() {
+		signal(w.store.wakeKeep)
 	}
 	return nil
 }
@@ -225,6 +232,8 @@ func (w *writer) persist(err error, mend func() error) {
 	}
 	s := w.store
 	s.log.Error().Err(err).Msg("cannot write the journal; nothing is confirmed until it recovers")
+	s.disk.stalled.Store(true)
+	defer s.disk.stalled.Store(false)
 	var reported *error
 	for delay := minRetryDelay; err != nil; delay = min(2*delay, maxRetryDelay) {
 		failure := fmt.Errorf("write the journal: %w", err)

@@ -34,19 +34,32 @@ func (db *DB) Checkpoint(ctx context.Context, groups Groups, position []byte) er
 	})
 }
 
+// Settle finds out whether a Checkpoint that failed has taken effect, which Position then shows.
+func (db *DB) Settle(ctx context.Context) error {
+	return db.retry(ctx, writing, 2, func(ctx context.Context, s *session) error {
+		_, err := db.settle(ctx, s)
+		return err
+	})
+}
+
+// settle reports whether there was a commit in doubt that has taken effect.
+func (db *DB) settle(ctx context.Context, s *session) (took bool, err error) {
+	if db.inDoubt == nil {
+		return false, nil
+	}
+	last, err := db.renew(ctx, s)
+	if err == nil {
+		err = db.ledger.load(ctx, s)
+	}
+	if took = err == nil && last == db.inDoubt.commit; took {
+		db.confirm()
+	}
+	return took, err
+}
+
 func (db *DB) commit(ctx context.Context, s *session, groups Groups, position []byte) error {
-	if db.inDoubt != nil {
-		last, err := db.renew(ctx, s)
-		if err == nil {
-			err = db.ledger.load(ctx, s)
-		}
-		if err != nil {
-			return err
-		}
-		if last == db.inDoubt.commit {
-			db.confirm()
-			return nil
-		}
+	if took, err := db.settle(ctx, s); took || err != nil {
+		return err
 	}
 	next := db.lastCommitted()
 	next.commit, next.position = next.commit+1, position

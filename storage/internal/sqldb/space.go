@@ -24,6 +24,9 @@ const (
 	limitLogToBytes = "PRAGMA journal_size_limit = %d"
 )
 
+// EmbeddedWrites is how often the embedded database writes a message: to its log, and then to its file.
+const EmbeddedWrites = 2
+
 // OwedBytes is how much the embedded database's file has yet to grow by, for pages that
 // are only in its log. They gather while a snapshot is open, and that disk space is spoken for.
 func (db *DB) OwedBytes() int64 { return db.owed.Load() }
