@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing/synctest"
 
 	"github.com/ferrymq/ferry/storage"
@@ -51,6 +52,13 @@ func (s *diskStore) applyLocked(b *storage.Batch) {
 func (s *diskStore) Read(r storage.Range) ([]storage.Record, error) {
 	s.reads.Add(1)
 	return s.Store.Read(r)
+}
+
+func (s *diskStore) Snapshot() (storage.Snapshot, error) {
+	if s.Status().Full {
+		return nil, syscall.ENOSPC
+	}
+	return s.Store.Snapshot()
 }
 
 func (s *diskStore) hold(on bool) {

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -83,8 +84,12 @@ func (s *scheduler) recover(states []storage.QueueState) (waiting int64, err err
 	if !batch.IsEmpty() {
 		b.store.Apply(batch)
 	}
-	if waiting > 0 {
-		s.recovered, err = b.store.Snapshot()
+	if waiting == 0 {
+		return 0, nil
+	}
+	// A snapshot may need room on the disk. Without one they are counted now, before any can move.
+	if s.recovered, err = b.store.Snapshot(); err != nil {
+		s.recovered, err = nil, s.tallyStored(b.store)
 	}
 	return waiting, err
 }
@@ -117,20 +122,26 @@ func (s *scheduler) tally(note *message.Note, persistent bool, n int64) {
 
 // tallyRecovered counts what an earlier run left, which the start does not wait for.
 func (s *scheduler) tallyRecovered() {
-	b := s.broker
+	if err := errors.Join(s.tallyStored(s.recovered), s.recovered.Close()); err != nil {
+		s.broker.log.Warn().Err(err).Msg("cannot count the delayed messages")
+	}
+}
+
+func (s *scheduler) tallyStored(store storage.Reader) error {
 	lot := storage.Range{
 		Queue: s.lasting, Priority: storage.AnyPriority, Through: storage.MaxSeq, MaxCount: dueLotRecords, MaxBytes: dueLotBytes,
 	}
-	records, err := s.recovered.Read(lot)
-	for ; err == nil && len(records) > 0 && !b.stopping.Load(); records, err = s.recovered.Read(lot) {
+	for !s.broker.stopping.Load() {
+		records, err := store.Read(lot)
+		if err != nil || len(records) == 0 {
+			return err
+		}
 		for i := range records {
 			s.tally(decodeNote(records[i].Note).Clone(), true, +1)
 		}
 		lot.After = records[len(records)-1].Seq
 	}
-	if closeErr := s.recovered.Close(); err != nil || closeErr != nil {
-		b.log.Warn().AnErr("read", err).AnErr("close", closeErr).Msg("cannot count the delayed messages")
-	}
+	return nil
 }
 
 // expect says that a message which the store now has is due then, unless that is 0.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/storage"
 )
 
 func TestDelayedMessagesAreNeverEarlyAndOnlyPersistentOnesSurvive(t *testing.T) {
@@ -25,6 +26,19 @@ func TestDelayedMessagesAreNeverEarlyAndOnlyPersistentOnesSurvive(t *testing.T) 
 		}
 		r.pass(2 * time.Second)
 		r.wantProperty(c.expect("first fleeting second")[2], "scheduledJobId", "ID-")
+	})
+}
+
+func TestDelayedMessagesStopNoStartOnAFullDisk(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "later", with(message.ScheduledDelay, "1000"))
+		r.disk.setStatus(storage.Status{Full: true})
+		r.restart()
+		c := r.listen("q")
+		r.wantEqual("those waiting", r.inspect("q").Scheduled, int64(1))
+		r.pass(2 * time.Second)
+		c.expect("later")
+		r.wantEqual("those left", r.inspect("q").Scheduled, int64(0))
 	})
 }
 

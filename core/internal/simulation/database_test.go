@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -14,7 +13,7 @@ import (
 )
 
 // database stands in for jdbc-journal's. Its commits are atomic and durable, and
-// may fail before or after they take effect.
+// may fail before or after they take effect, or be declined for their size.
 type database struct {
 	hook func(vfs.Op) error
 
@@ -38,6 +37,8 @@ type databaseIndex struct {
 	tables
 	database *database
 	store    storage.Store
+	// taken is the last to take effect, whether or not the journal heard so.
+	taken *journal.Changes
 }
 
 func (x *databaseIndex) Load(context.Context) ([]byte, error) {
@@ -51,7 +52,7 @@ func (x *databaseIndex) Load(context.Context) ([]byte, error) {
 
 func (x *databaseIndex) Commit(_ context.Context, c *journal.Changes) error {
 	d := x.database
-	if bytes.Equal(d.checkpoint, c.Checkpoint) {
+	if x.taken == c {
 		return nil
 	}
 	var all storage.Batch
@@ -64,11 +65,16 @@ func (x *databaseIndex) Commit(_ context.Context, c *journal.Changes) error {
 		}
 		all.Adds = append(all.Adds, b.Adds...)
 	}
+	for range all.Adds {
+		if d.hook(vfs.Op{Kind: "weighing", Path: "the database"}) != nil {
+			return journal.ErrCheckpointTooLarge
+		}
+	}
 	if err := d.hook(vfs.Op{Kind: "commit", Path: "the database"}); err != nil {
 		return err
 	}
 	d.mu.Lock()
-	d.commits, d.checkpoint = append(d.commits, all), c.Checkpoint
+	d.commits, d.checkpoint, x.taken = append(d.commits, all), c.Checkpoint, c
 	d.mu.Unlock()
 	return errors.Join(storage.ApplyAndWait(x.store, &all), d.hook(vfs.Op{Kind: "reply", Path: "the database"}))
 }

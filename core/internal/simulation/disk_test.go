@@ -29,6 +29,8 @@ const (
 	syncTime = time.Millisecond
 	// One operation in cutOdds is cut, so that a run's crashes come from many histories.
 	cutOdds, faultOdds = 3, 12
+	// One message in declineOdds is too much for the database.
+	declineOdds = 4
 )
 
 func allStores() []string { return []string{"leveldb", "amq", "kahadb", "jdbc-journal"} }
@@ -149,6 +151,13 @@ func (x *machine) before(op vfs.Op) error {
 	}
 	random := x.diceLocked(op)
 	fails, failure := random.IntN(faultOdds) == 0, pick(random, syscall.EIO, syscall.ENOSPC)
+	if op.Kind == "weighing" { // It writes nothing, so there is nothing to cut.
+		if random.IntN(declineOdds) > 0 {
+			return nil
+		}
+		x.seen["checkpoints declined"]++
+		return failure
+	}
 	if random.IntN(cutOdds) == 0 {
 		x.cuts = append(x.cuts, x.cutLocked(random, "before the "+op.Kind+" of "+op.Path))
 	}

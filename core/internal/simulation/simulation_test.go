@@ -52,7 +52,7 @@ func TestPowerLossBreaksNoPromise(t *testing.T) {
 		return
 	}
 	for _, what := range []string{
-		"crashes in recovery", "crashes that lost unconfirmed changes", "failed operations", "index writes",
+		"crashes in recovery", "crashes that lost unconfirmed changes", "failed operations", "index writes", "checkpoints declined",
 		"segments reclaimed", "pages read", "steps with messages spilled", "sends held back", "redeliveries",
 		"commits", "messages moved", "messages purged", "messages expired", "messages retried", "subscriptions deleted",
 	} {
