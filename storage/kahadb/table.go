@@ -110,7 +110,10 @@ func (t *table) redo() error {
 	if err != nil || !ok || len(rows) == 0 || !bytes.Equal(rows[0].Key, redoKey(next)) {
 		return err
 	}
-	return t.Write(rows[1:])
+	if err := t.Write(rows[1:]); !t.failed || errors.Is(err, journal.ErrIndexDamaged) {
+		return err
+	}
+	return t.reopen() // The disk may be full, which must not stop the start.
 }
 
 func (t *table) view(read func(*bbolt.Tx, *bbolt.Bucket) error) error {

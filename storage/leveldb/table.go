@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/syndtr/goleveldb/leveldb"
 	dberrors "github.com/syndtr/goleveldb/leveldb/errors"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/ferrymq/ferry/storage/internal/paged"
 	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 const (
@@ -47,7 +50,7 @@ func (t *table) open(readOnly bool) (*leveldb.DB, error) {
 	if readOnly {
 		files = joinedLogs{t.files}
 	}
-	return leveldb.Open(files, &opt.Options{
+	db, err := leveldb.Open(files, &opt.Options{
 		ReadOnly:                     readOnly,
 		Compression:                  opt.NoCompression,
 		DisableLargeBatchTransaction: true,
@@ -65,32 +68,38 @@ func (t *table) open(readOnly bool) (*leveldb.DB, error) {
 		// with all of level 1. This makes that 10 MiB instead of 100.
 		CompactionTotalSize: 1 << 20,
 	})
+	// Of a failure to write its manifest, goleveldb keeps only the text.
+	for _, full := range [...]error{syscall.ENOSPC, syscall.EDQUOT} {
+		if err != nil && strings.Contains(err.Error(), full.Error()) {
+			return nil, fmt.Errorf("open %s: %w", t.files.dir, full)
+		}
+	}
+	return db, err
 }
 
-func (t *table) Open() (err error) {
+func (t *table) Open() error {
 	if !t.readOnly {
 		if err := t.files.makeDir(); err != nil {
 			return err
 		}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.db, err = t.open(t.readOnly); err != nil {
+	if err := t.reopen(); t.db == nil || err != nil && !vfs.IsFull(err) {
 		return err
 	}
 	var stats leveldb.DBStats
-	err = t.db.Stats(&stats)
-	t.failed, t.rows, t.deadRows = false, int(stats.LevelSizes.Sum()/fullRowBytes), 0
+	err := t.db.Stats(&stats)
+	t.rows, t.deadRows = int(stats.LevelSizes.Sum()/fullRowBytes), 0
 	return err
 }
 
-// reopen has LevelDB find out what became of a failed write. If it cannot write,
+// reopen has LevelDB find out what became of its last write. If it cannot write,
 // it is opened for reading, so that consumers can go on making room.
 func (t *table) reopen() (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closeLocked()
-	if t.db, err = t.open(false); err != nil {
+	t.db, err = t.open(t.readOnly)
+	if t.failed = err != nil; t.failed && !t.readOnly {
 		t.db, _ = t.open(true) // Get reports it if this fails too
 	}
 	return err

@@ -72,6 +72,17 @@ func (d disk) loseIndex() error {
 	return nil
 }
 
+// starveIndex has the next broker run on a disk that has room for its journal alone.
+func (d disk) starveIndex() {
+	d.database.hook = func(op vfs.Op) error {
+		if op.Kind == "weighing" || op.Kind == "write" && !isJournal(op.Path) {
+			return syscall.ENOSPC
+		}
+		return nil
+	}
+	d.fs.SetHook(d.database.hook)
+}
+
 // cut is what a crash left, and what the clients knew at that moment.
 type cut struct {
 	disk

@@ -91,6 +91,9 @@ func (s *simulation) run(t *testing.T) {
 			} else if s.store == "kahadb" && i%4 == 0 {
 				must(t, c.loseIndex())
 				c.what += ", with the index lost"
+			} else if i%4 == 1 && c.step > cuts[0].step { // An index that is yet to be made does need room.
+				c.starveIndex()
+				c.what += ", with no room for the index"
 			}
 			inBubble(t, c.time, func(t *testing.T) { survived = s.audit(t, c) })
 			s.seen["crashes"]++
