@@ -41,6 +41,8 @@ func newStoreRepairCommand() *cobra.Command {
 // storeCheck examines or mends one part of a store, and prints what it finds.
 type storeCheck func(*cobra.Command, *config.Config, *printer) error
 
+const remarkedLine = "Wrote the damaged ferry.store again, which loses nothing."
+
 var errStoreDamaged = errors.New("the store is damaged; `ferry store repair` sets the damage aside and keeps the rest")
 
 // withStoreChecks has cmd run the checks that apply to the configured store.
@@ -86,7 +88,7 @@ func repairJournal(cmd *cobra.Command, cfg *config.Config, p *printer) error {
 		return err
 	}
 	if printFindings(p, report); report.Remarked {
-		p.linef("Wrote the damaged ferry.store again, which loses nothing.")
+		p.linef(remarkedLine)
 	}
 	if report.Salvaged > 0 {
 		p.linef("Saved %s from the damaged parts.", quantity(report.Salvaged, "message"))

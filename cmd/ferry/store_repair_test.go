@@ -130,3 +130,33 @@ func TestVerifyAndRepairReadTheTables(t *testing.T) {
 		})
 	}
 }
+
+func TestTheMarkerOfAnEmbeddedDatabaseIsRepaired(t *testing.T) {
+	s := storeOrders(t, "jdbc")
+	s.spoil("ferry.store", "jdbc", "jdbb")
+	s.expect("verify", 1, "ferry.store is damaged")
+	s.expect("repair", 0, "Wrote the damaged ferry.store again", "Checked 2 messages")
+	s.must(s.open(zerolog.Nop()).Close())
+}
+
+func TestVerifyLeavesAKilledDatabaseAsItIs(t *testing.T) {
+	for _, kind := range []string{"jdbc", "jdbc-journal"} {
+		t.Run(kind, func(t *testing.T) {
+			s := storeOrders(t, kind)
+			files := func() (contents [2]string) {
+				for i, name := range []string{"ferry.db", "ferry.db-wal"} {
+					data, err := os.ReadFile(s.path(name))
+					s.must(err)
+					contents[i] = string(data)
+				}
+				return contents
+			}
+			store := s.open(zerolog.Nop())
+			killed := files()
+			s.must(store.Close(), os.WriteFile(s.path("ferry.db"), []byte(killed[0]), 0o600), os.WriteFile(s.path("ferry.db-wal"), []byte(killed[1]), 0o600))
+			if s.expect("verify", 0, "Checked 2 messages"); files() != killed {
+				t.Error("the database or its log has changed")
+			}
+		})
+	}
+}

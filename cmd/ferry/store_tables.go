@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -56,6 +57,14 @@ func verifyTables(cmd *cobra.Command, cfg *config.Config, p *printer) error {
 }
 
 func repairTables(cmd *cobra.Command, cfg *config.Config, p *printer) error {
+	remarked, err := unlessInUse(cmd.Context(), func(ctx context.Context, standby func(string)) (bool, error) {
+		return jdbc.RepairMarker(ctx, commonOptions(cfg, zerolog.Nop(), standby), databaseOptions(cfg.Store))
+	})
+	if err != nil {
+		return err
+	} else if remarked {
+		p.linef(remarkedLine)
+	}
 	found, err := auditTables(cmd, cfg, "")
 	if err != nil {
 		return err

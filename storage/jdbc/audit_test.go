@@ -2,6 +2,8 @@ package jdbc
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -50,6 +52,31 @@ func testAlteredMessage(s site) {
 	}
 	must(s, storage.ApplyAndWait(store, &storage.Batch{Removes: []storage.Remove{flaws[0].Remove, flaws[1].Remove}}))
 	s.requireFlaws(598)
+}
+
+// No Flaw may be acted on in these cases, as the messages themselves are sound.
+func testRowsThatDisagree(s site) {
+	store, sends := s.open(), oneMessage()
+	for id := range storage.QueueID(2) {
+		sends.Queues = append(sends.Queues, storage.Queue{ID: 3 + id, Kind: storage.KindSubscription, Name: "news", Subscription: fmt.Sprint(id)})
+	}
+	sends.Adds = append(sends.Adds, message(5, "news", 1, 3, 4))
+	must(s, errors.Join(storage.ApplyAndWait(store, sends), store.Close()))
+	for _, c := range []struct{ update, from, to, where, want string }{
+		{"ferry_queues SET label", "'queue://orders'", "'queue://orderr'", "id = 1", "no queue leads to 2 of the rows in activemq_msgs"},
+		{"ferry_queues SET id", "3", "67", "id IN (3, 67)", "no queue leads to 1 of the rows in ferry_pending"},
+		{"ferry_pending SET priority", "4", "68", "msg_id = 2", "no queue leads to 1 of the rows in ferry_pending"},
+		{"ferry_pending SET msg_id", "2", "66", "msg_id IN (2, 66)", "no queue leads to 1 of the rows in activemq_msgs"},
+		{"ferry_pending SET msg_bytes", "4", "1125899906842628", "msg_id = 2", "message 2 is sound, but its msg_bytes in ferry_pending is not 4"},
+		{"activemq_msgs SET msgid_prod", "'ID-z'", "NULL", "id = 2", "no queue leads to 1 of the rows in activemq_msgs"},
+	} {
+		s.requireFlaws(4)
+		s.exec("UPDATE " + c.update + " = " + c.to + " WHERE " + c.where)
+		if _, err := Audit(s.Context(), storage.Options{}, s.options, func(Flaw) error { return nil }); err == nil || !strings.Contains(err.Error(), c.want) {
+			s.Errorf("with %s = %s: %v", c.update, c.to, err)
+		}
+		s.exec("UPDATE " + c.update + " = " + c.from + " WHERE " + c.where)
+	}
 }
 
 func testTablesWithoutChecksums(s site) {

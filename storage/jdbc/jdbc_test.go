@@ -19,6 +19,7 @@ var onEveryDatabase = map[string]func(site){
 	"last_acked_id is the contiguous mark":      testLastAckedID,
 	"a row deleted by hand is reported":         testDeletedRow,
 	"an altered message is reported":            testAlteredMessage,
+	"rows that disagree are reported":           testRowsThatDisagree,
 	"tables without checksums gain them":        testTablesWithoutChecksums,
 	"prefixes keep stores apart":                testPrefix,
 	"the schema can be made by hand":            testSchemaByHand,

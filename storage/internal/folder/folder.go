@@ -46,7 +46,7 @@ func Claim(ctx context.Context, opts storage.Options, kind string, version int) 
 // Borrow is Claim for a reader. It keeps brokers out of a folder that exists, and
 // writes nothing, so the folder may be read-only.
 func Borrow(ctx context.Context, opts storage.Options, kind string, version int) (*Lock, error) {
-	if _, err := admit(opts.Dir, Marker{Kind: kind, Version: version}); err != nil {
+	if err := Check(opts.Dir, kind, version); err != nil {
 		return nil, err
 	}
 	lock := newLock(opts.Dir, os.O_RDONLY)
@@ -55,6 +55,12 @@ func Borrow(ctx context.Context, opts storage.Options, kind string, version int)
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lock, nil
+}
+
+// Check reports why Claim would refuse a folder.
+func Check(dir, kind string, version int) error {
+	_, err := admit(dir, Marker{Kind: kind, Version: version})
+	return err
 }
 
 // admit checks that a store may use dir, and reports whether dir is marked for it.

@@ -24,7 +24,7 @@ func TestUsableURLs(t *testing.T) {
 		{"jdbc:sqlite:/var/q.db", "SQLite /var/q.db", "", ""},
 		{"sqlite:///var/q.db", "SQLite /var/q.db", "", ""},
 	} {
-		got, err := configure(Options{DSN: c.dsn}, "")
+		got, err := configure(Options{DSN: c.dsn}, "", false)
 		if err != nil {
 			t.Errorf("%q: %v", c.dsn, err)
 		} else if got.String() != c.want || got.password != c.password || !slices.Equal(got.ignored(), strings.Fields(c.ignored)) {
@@ -34,7 +34,7 @@ func TestUsableURLs(t *testing.T) {
 }
 
 func TestSeparateCredentialsWin(t *testing.T) {
-	got, err := configure(Options{DSN: "mysql://a:b@db/q?user=c&password=d", User: "ann", Password: "/?&%"}, "")
+	got, err := configure(Options{DSN: "mysql://a:b@db/q?user=c&password=d", User: "ann", Password: "/?&%"}, "", false)
 	if err != nil || got.user != "ann" || got.password != "/?&%" {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/internal/codec"
 )
 
@@ -65,58 +64,4 @@ func (e *entry) isSound() bool {
 func refuseFlawed(q *queue, e *entry) error {
 	return fmt.Errorf("%w: message %d of %q is missing from the tables or was altered; to go on without it, "+
 		"stop ferry and run `ferry store repair`", errDamaged, e.Seq, q.label)
-}
-
-// Flaw is a record whose message is missing from the tables, or is not as it was written.
-type Flaw struct {
-	Queue storage.Queue
-	// Remove takes the record out of its store.
-	Remove storage.Remove
-	// Found is what the tables have in the message's place.
-	Found []byte
-}
-
-// Audit reads every record as of one moment, shows visit those with a flaw, and counts them all.
-func (db *DB) Audit(ctx context.Context, visit func(Flaw) error) (records int, err error) {
-	err = db.readers.use(ctx, func(s *session) error {
-		return s.transact(ctx, db.dialect.beginRead, func() (err error) {
-			records, err = s.audit(ctx, visit)
-			return err
-		})
-	})
-	if err != nil {
-		return 0, db.explain(reading, err)
-	}
-	return records, nil
-}
-
-func (s *session) audit(ctx context.Context, visit func(Flaw) error) (count int, err error) {
-	const stepBytes = 4 << 20
-	if check := s.server.dialect.firstFault; check != "" {
-		var fault string
-		if err := s.row(ctx, check, nil, &fault); err != nil {
-			return 0, err
-		} else if fault != "" {
-			return 0, fmt.Errorf("%w beyond what ferry can repair, so restore a backup: %s", errDamaged, fault)
-		}
-	}
-	queues, err := selectQueues(ctx, s)
-	if err != nil {
-		return 0, err
-	}
-	for _, q := range queues {
-		rest := storage.Range{Queue: q.ID, Priority: storage.AnyPriority, Through: storage.MaxSeq, MaxCount: maxRows, MaxBytes: stepBytes}
-		for {
-			records, err := s.readChecked(ctx, rest, func(_ *queue, e *entry) error {
-				return visit(Flaw{q.Queue, storage.Remove{Key: e.Key, Due: e.Due, Size: e.size}, e.Data})
-			})
-			if err != nil {
-				return 0, err
-			} else if len(records) == 0 {
-				break
-			}
-			count, rest.After = count+len(records), records[len(records)-1].Seq
-		}
-	}
-	return count, nil
 }

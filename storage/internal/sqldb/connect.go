@@ -11,7 +11,7 @@ import (
 
 // Connect returns a plain handle on a database server, which is not contacted yet.
 func Connect(o Options) (*sql.DB, error) {
-	c, err := configure(o, "")
+	c, err := configure(o, "", false)
 	if err != nil {
 		return nil, err
 	}

@@ -92,7 +92,7 @@ type DB struct {
 
 // Open connects, prepares the tables, and waits as a standby until it has the lease.
 func Open(ctx context.Context, base storage.Options, o Options, claim Claim) (*DB, error) {
-	c, err := configure(o, filepath.Join(base.Dir, EmbeddedName))
+	c, err := configure(o, filepath.Join(base.Dir, EmbeddedName), claim.ReadOnly)
 	if err != nil {
 		return nil, err
 	}

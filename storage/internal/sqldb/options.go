@@ -35,6 +35,7 @@ type config struct {
 	*address
 	tables tables
 	// connectors has one for each host.
+	readOnly   bool
 	connectors []driver.Connector
 }
 
@@ -42,8 +43,8 @@ type config struct {
 var prefixPattern = regexp.MustCompile(`^([a-z_][a-z0-9_]{0,62}\.)?([a-z_][a-z0-9_]{0,31})?$`)
 
 // configure checks o. embeddedPath is the file to use if there is no DSN.
-func configure(o Options, embeddedPath string) (*config, error) {
-	c := &config{Options: o, address: &address{dialect: sqlite, database: embeddedPath}}
+func configure(o Options, embeddedPath string, readOnly bool) (*config, error) {
+	c := &config{Options: o, readOnly: readOnly, address: &address{dialect: sqlite, database: embeddedPath}}
 	var err error
 	if !o.IsEmbedded() {
 		if c.address, err = parseAddress(o.DSN); err != nil {
@@ -84,7 +85,7 @@ func (o Options) IsEmbedded() bool { return strings.TrimSpace(o.DSN) == "" }
 
 // Check validates o without connecting, and names the URL's options that have no effect.
 func (o Options) Check() (ignored []string, err error) {
-	c, err := configure(o, "")
+	c, err := configure(o, "", false)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +94,7 @@ func (o Options) Check() (ignored []string, err error) {
 
 // Describe names the database, without the password.
 func (o Options) Describe() string {
-	c, err := configure(o, "")
+	c, err := configure(o, "", false)
 	if err != nil {
 		return "an unusable database URL"
 	}

@@ -136,7 +136,7 @@ func (c *config) create(t *table) []string {
 
 // Schema returns a script that makes the tables.
 func Schema(o Options) (string, error) {
-	c, err := configure(o, "")
+	c, err := configure(o, "", false)
 	if err != nil {
 		return "", err
 	}

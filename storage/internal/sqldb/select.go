@@ -15,6 +15,9 @@ import (
 // ferry_pending say which records fit the limits, and only then are their
 // bodies fetched.
 
+// maxTrustedBytes is the most that is allocated on the word of msg_bytes, which may be damaged.
+const maxTrustedBytes = 128 << 20
+
 // entry is a record that lacks what activemq_msgs holds.
 type entry struct {
 	storage.Record
@@ -141,7 +144,7 @@ func (s *session) fetchBodies(ctx context.Context, q *queue, entries []entry) er
 	for i := 0; err == nil && i < len(entries); i++ {
 		e := &entries[i]
 		if len(e.Data) < e.size {
-			e.Data = slices.Grow(e.Data, e.size-len(e.Data))
+			e.Data = slices.Grow(e.Data, min(e.size-len(e.Data), maxTrustedBytes))
 			var part sql.RawBytes
 			err = s.each(ctx, "SELECT data FROM {ferry_parts} WHERE msg_id = ? ORDER BY part", []any{ids[i]}, []any{&part},
 				func() { e.Data = append(e.Data, part...) })

@@ -17,7 +17,11 @@ var sqlite = &dialect{
 		if err != nil {
 			return nil, err
 		}
-		connector, err := sqlitedriver.NewConnector((&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String())
+		file := url.URL{Scheme: "file", Path: filepath.ToSlash(path)}
+		if c.readOnly {
+			file.RawQuery = "mode=ro" // Otherwise closing moves the log into the file.
+		}
+		connector, err := sqlitedriver.NewConnector(file.String())
 		return []driver.Connector{connector}, err
 	},
 	settings: func(*config, bool) []string {
