@@ -32,17 +32,14 @@ func (p *Producer) obstacleFor(m message.Message, delayed bool) obstacle {
 		if delayed && b.scratch == nil { // The store is memory too, and no cursor counts these.
 			highWater = min(highWater, r.rules.Limits.MemoryBytes)
 		}
-		fits := hasRoomFor(status, int64(len(m)))
 		switch {
-		case status.Err == nil && !status.Full && fits && status.UsedBytes < highWater, !delayed && !r.stores():
+		case status.Err == nil && !status.Full && status.UsedBytes < highWater, !delayed && !r.stores():
 		case isDiskFull(*status):
 			return obstacle{limit: LimitDisk}
 		case status.Err != nil:
 			return obstacle{limit: LimitStoreFailing}
 		case status.Behind:
 			return obstacle{limit: LimitStoreBehind}
-		case !fits:
-			return obstacle{limit: LimitDisk, bytes: int64(len(m))}
 		default:
 			return obstacle{limit: LimitStore, bytes: highWater}
 		}
@@ -104,7 +101,14 @@ func (r *route) someQueue(test func(*queue) bool) bool {
 }
 
 // stores reports whether a persistent message on the route can reach the store.
-func (r *route) stores() bool { return r.someQueue(func(q *queue) bool { return q.stored }) }
+func (r *route) stores() bool {
+	for i := range r.stops {
+		if s := &r.stops[i]; s.topic == nil && s.queue.stored || s.topic != nil && s.topic.currentAudience().stores {
+			return true
+		}
+	}
+	return false
+}
 
 // mayNeedScratch reports whether a message on the route could end up spilled.
 func (r *route) mayNeedScratch(persistent bool) bool {

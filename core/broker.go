@@ -65,6 +65,9 @@ type Broker struct {
 	retired   retiredLedger
 	recovered struct{ queues, messages int64 }
 
+	// diskClaims is the room kept for changes that are yet to land.
+	diskClaims atomic.Int64
+
 	changes  sync.Pool
 	items    fifoPool[item]
 	arrivals fifoPool[gated]

@@ -10,7 +10,8 @@ import (
 var (
 	// ErrFull holds a send back: keep the message, and send it again after Client.Resume.
 	ErrFull = errors.New("there is no room for the message yet")
-	// ErrNoSpace refuses a send at a limit, where the policy says not to wait.
+	// ErrNoSpace refuses a send at a limit, where the policy says not to wait, or a commit
+	// for which the disk has no room.
 	ErrNoSpace  = errors.New("no space")
 	ErrTooLarge = errors.New("too large")
 	// ErrLimit refuses one more of something of which there are too many.

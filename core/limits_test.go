@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ferrymq/ferry/core/message"
@@ -126,7 +127,7 @@ func TestAConsumerWithRoomIsToldWhichLimitHoldsIt(t *testing.T) {
 
 func TestTheStoresStateHoldsOnlyWhatItWouldHaveToStore(t *testing.T) {
 	for name, status := range map[string]storage.Status{
-		"limit": {UsedBytes: 100 << 30}, "full disk": {Full: true}, "no room": {RoomBytes: 1}, "outage": {Err: errors.New("down")},
+		"limit": {UsedBytes: 100 << 30}, "full disk": {Full: true}, "outage": {Err: errors.New("down")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
@@ -181,6 +182,7 @@ func TestTheDisksRoomBoundsASendAndACommit(t *testing.T) {
 			for range count {
 				r.must(p.producer(to).Send(build(large), tx))
 			}
+			defer synctest.Wait()
 			defer p.Flush()
 			return tx.Commit()
 		}
@@ -192,6 +194,24 @@ func TestTheDisksRoomBoundsASendAndACommit(t *testing.T) {
 		r.connect().send("q", "small")
 		r.wantEqual("the depth", r.inspect("q").Depth, int64(3))
 		r.wantEqual("the limit", r.inspect("q").Blocked[0].Limit, LimitDisk)
+	})
+}
+
+func TestSendersDoNotCountOnTheSameRoom(t *testing.T) {
+	bubble(t, func(r *rig) {
+		send := func(to string) error {
+			p := r.connect()
+			defer p.Flush()
+			return p.producer(to).Send(build(strings.Repeat("x", 100<<10)), nil)
+		}
+		r.disk.setStatus(storage.Status{RoomBytes: 350 << 10, CopyPerQueue: true})
+		r.disk.hold(true)
+		r.must(send("a,b"))
+		r.wantError(send("a,b"), ErrFull)
+		r.must(send("a"))
+		r.wantError(send("a"), ErrFull)
+		r.disk.hold(false)
+		r.must(send("a,b,c"))
 	})
 }
 

@@ -34,8 +34,7 @@ func (o obstacle) stands(b *Broker) bool {
 		if o.queue != nil {
 			return b.scratch.IsFull() && o.queue.held.Load() >= max(o.bytes, 1) && !o.queue.deleted.Load()
 		}
-		status := b.store.Status()
-		return isDiskFull(status) || !hasRoomFor(&status, o.bytes)
+		return isDiskFull(b.store.Status()) || o.bytes > 0 && !b.hasDiskRoom(b.diskClaims.Load()+o.bytes)
 	case LimitStoreBehind:
 		return b.store.Status().Behind
 	case LimitStoreFailing:
@@ -77,10 +76,6 @@ func (o obstacle) describe(b *Broker) string {
 }
 
 func isDiskFull(status storage.Status) bool { return status.Full && !status.Behind }
-
-func hasRoomFor(status *storage.Status, bytes int64) bool {
-	return status.RoomBytes == 0 || bytes <= status.RoomBytes
-}
 
 // isFullFor reports whether a bounded queue lacks room. An empty one takes any message.
 func (q *queue) isFullFor(bytes int64) bool {

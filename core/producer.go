@@ -147,7 +147,11 @@ func (p *Producer) check(m message.Message, tx *Tx) (*timetable, error) {
 		return nil, err
 	}
 	p.usualCost, p.persistent = max(costOf(m), p.usualCost-p.usualCost/8), m.Persistent()
-	if o := p.obstacleFor(m, plan != nil); o.limit != "" {
+	o := p.obstacleFor(m, plan != nil)
+	if o.limit == "" && tx == nil {
+		o = p.claimDisk(m, plan != nil)
+	}
+	if o.limit != "" {
 		return nil, p.holdBack(o, m, tx)
 	}
 	return plan, nil

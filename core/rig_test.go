@@ -121,6 +121,9 @@ func (r *rig) checkBooks() {
 			held += costOf(m.message)
 		}
 	}
+	if claims := r.diskClaims.Load(); claims != 0 {
+		r.Errorf("%d bytes of the disk are still claimed", claims)
+	}
 	m := &r.memory
 	if used := m.used.Load(); used < 0 || used > held || held > 0 && used == 0 || m.reading.Load() != 0 || m.inTransactions.Load() != 0 {
 		r.Errorf("memory: %d used, %d reading and %d in transactions, while destinations hold %d",

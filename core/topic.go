@@ -100,6 +100,8 @@ type audience struct {
 	indexes []equalityIndex
 	// bounded are those of them all that can hold a producer back.
 	bounded []*queue
+	// stores says that one of them is durable.
+	stores bool
 }
 
 type equalityIndex struct {
@@ -131,6 +133,7 @@ func newAudience(queues []*queue) *audience {
 	a := &audience{all: queues}
 	positions := map[string]int{}
 	for _, q := range queues {
+		a.stores = a.stores || q.stored
 		if q.bound.Load() > 0 {
 			a.bounded = append(a.bounded, q)
 		}

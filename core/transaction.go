@@ -65,9 +65,9 @@ func (tx *Tx) Commit() error {
 	if _, open := s.transactions[tx]; !open {
 		return refuse(ErrNotFound, "the transaction has ended")
 	}
-	if err := tx.checkDisk(); err != nil {
+	if o := tx.claimDisk(); o.limit != "" {
 		tx.Rollback()
-		return err
+		return refuse(ErrNoSpace, "no space for the transaction: %s", o.describe(s.broker))
 	}
 	ch := s.pending()
 	ch.atomic = true
@@ -87,30 +87,6 @@ func (tx *Tx) Commit() error {
 	ch.charged += tx.bytes
 	tx.finish()
 	return nil
-}
-
-// checkDisk weighs the sends together, as each was admitted alone. A small transaction
-// passes even on a full disk, whose reserve it may use.
-func (tx *Tx) checkDisk() error {
-	if tx.bytes <= largeMessageBytes {
-		return nil
-	}
-	b := tx.session.broker
-	tx.session.commit() // The store is to count an earlier transaction of the same read.
-	status := b.store.Status()
-	if hasRoomFor(&status, tx.bytes) {
-		return nil
-	}
-	var stored int64
-	for _, send := range tx.sends {
-		if send.timetable != nil || send.message.Persistent() && send.route.stores() {
-			stored += int64(len(send.message))
-		}
-	}
-	if stored <= largeMessageBytes || hasRoomFor(&status, stored) {
-		return nil
-	}
-	return refuse(ErrNoSpace, "no space for the transaction: %s", obstacle{limit: LimitDisk, bytes: stored}.describe(b))
 }
 
 // Rollback forgets the transaction's sends, and undoes its settlements.

@@ -189,12 +189,21 @@ type Status struct {
 	Behind bool
 	// UsedBytes is the space that the store occupies, roughly.
 	UsedBytes int64
-	// RoomBytes, unless zero, is the most that the disk can take in new messages, beyond
-	// the batches that are waiting. More could hold up every later batch, removes too.
+	// RoomBytes, unless zero, is the most that the disk can take in new messages, as of the
+	// last batch that is done. More could hold up every later batch, removes too.
 	RoomBytes int64
+	// CopyPerQueue says that a message takes that room once for each of its queues.
+	// The subscriptions to a topic always share one copy.
+	CopyPerQueue bool
 	// LeaseEnds, unless zero, is when another broker may take over, on the
 	// monotonic clock. Nothing may be delivered after it.
 	LeaseEnds time.Time
+}
+
+// Reclaimer is a Store that leaves dead data on its disk until removing it is worth the work.
+type Reclaimer interface {
+	// WantRoom has it work harder until Status.RoomBytes is so much. It does not block.
+	WantRoom(bytes int64)
 }
 
 // ErrBehind is Status.Degraded while a store is Full for a reason that passes by itself.

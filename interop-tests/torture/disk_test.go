@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -34,10 +35,10 @@ type smallDisk struct {
 	patient int64
 }
 
-func onEachSmallDisk(t *testing.T, test func(*testing.T, *smallDisk)) {
+func onEachSmallDisk(t *testing.T, test func(*testing.T, *smallDisk), except ...string) {
 	t.Parallel()
 	for _, store := range stores {
-		if store.postgres {
+		if store.postgres || slices.Contains(except, store.kind) {
 			continue
 		}
 		t.Run(store.kind, func(t *testing.T) {
@@ -297,4 +298,34 @@ func TestABurstToAnIdleQueueDoesNotPinTheDisk(t *testing.T) {
 		d.drain(idle, 0, sent)
 		d.expectRecovered()
 	})
+}
+
+// SQL has a copy for each queue, and a journal one for all.
+func TestASendToManyQueuesIsWeighedAsItIsStored(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const queue = "/queue/backlog"
+		d.send(queue, 20, "persistent:true")
+		list := "destination:/queue/impatient.0"
+		for i := range 9 {
+			list += fmt.Sprint(",/queue/impatient.", i+1)
+		}
+		answer := harness.ConnectStomp(t, d.STOMP).Try("SEND", strings.Repeat("x", 4<<20), list, "persistent:true")
+		if refused := strings.Contains(answer.Headers["message"], "no room for 40 MiB"); refused != strings.Contains(t.Name(), "jdbc") {
+			t.Errorf("the answer is %s %v", answer.Command, answer.Headers)
+		}
+		d.drain(queue, 0, 20)
+	})
+}
+
+func TestDeadDataMakesWayForAHeldSend(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const count = 500
+		c := harness.ConnectStomp(t, d.STOMP)
+		for n := range count {
+			c.Send("/queue/kept", bulky(n)+bulky(n)[:4096], "persistent:true")
+			c.Send("/queue/consumed", bulky(n), "persistent:true")
+		}
+		d.drain("/queue/consumed", 0, count)
+		c.Send("/queue/large", strings.Repeat("x", 7<<20), "persistent:true")
+	}, "jdbc", "jdbc-journal")
 }

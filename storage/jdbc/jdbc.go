@@ -77,7 +77,7 @@ func (s *store) work() {
 			} else if err := s.Status().Err; s.failure == nil && errors.Is(err, storage.ErrFenced) {
 				s.failure = err
 			}
-			s.inbox.Finish(group, s.failure)
+			inbox.Finish(group, s.failure)
 			clear(group)
 			rest = rest[len(group):]
 		}
@@ -127,7 +127,8 @@ func (s *store) Status() storage.Status {
 		return status
 	}
 	if space := s.disk.measure(status.UsedBytes, s.db.OwedBytes()); space.Total > 0 {
-		status.Full, status.RoomBytes = isFull(space), s.inbox.Room(space.Free, space.Reserve(), sqldb.EmbeddedWrites)
+		status.Full, status.RoomBytes = isFull(space), vfs.Room(space.Free, space.Reserve(), sqldb.EmbeddedWrites)
+		status.CopyPerQueue = true
 	}
 	return status
 }

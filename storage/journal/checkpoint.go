@@ -35,8 +35,7 @@ func (s *engine) keep() {
 		s.mu.Lock()
 		due := s.checkpointDueLocked()
 		s.mu.Unlock()
-		// On a full disk, space must come back as soon as consumers free it.
-		if !due && !failing && !s.disk.full.Load() && time.Since(last) < s.opts.CheckpointInterval {
+		if !due && !failing && !s.disk.isShort() && time.Since(last) < s.opts.CheckpointInterval {
 			continue
 		}
 		last = time.Now()
@@ -81,11 +80,13 @@ func (s *engine) tidyOnce() (more bool, err error) {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
 	s.disk.saveStamps()
-	if err := s.checkpoint(s.ctx, s.graceAndBarrier); err != nil {
-		return false, err
+	declined := s.checkpoint(s.ctx, s.graceAndBarrier)
+	if declined != nil && (!errors.Is(declined, ErrCheckpointTooLarge) || s.uncommitted != nil) {
+		return false, declined
 	}
+	// Even while puts are postponed, reads wait for the overflow.
 	refilled, err := s.refill()
-	if err != nil {
+	if err = cmp.Or(err, declined); err != nil {
 		return false, err
 	}
 	if more, err = s.reclaim(); s.condemn(err) {

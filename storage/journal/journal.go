@@ -169,7 +169,7 @@ func open(ctx context.Context, common storage.Options, opts Options, kind Kind) 
 	if index, ok := s.index.(debtor); ok {
 		s.disk.debtor, s.disk.rewrites = index, index.Writes()
 	}
-	s.rebuildable, s.inbox = !kind.HoldsBodies, inbox.New()
+	s.rebuildable, s.copyPerQueue, s.inbox = !kind.HoldsBodies, kind.HoldsBodies, inbox.New()
 	s.writer.store, s.pace.changed = s, make(chan struct{}, 1)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.recover(ctx); err != nil {
@@ -197,9 +197,7 @@ func (s *engine) LastSeq() storage.Seq {
 // falls as messages are consumed rather than a segment at a time.
 func (s *engine) Status() storage.Status {
 	status := storage.Status{Full: s.disk.full.Load(), UsedBytes: s.usedBytes.Load(), Degraded: s.index.Outage()}
-	if free := s.disk.free.Load(); free != unknownSpace {
-		status.RoomBytes = s.inbox.Room(free, s.disk.reserveBytes, 1+s.disk.rewrites)
-	}
+	status.RoomBytes, status.CopyPerQueue = s.disk.room(), s.kind.HoldsBodies && s.disk.rewrites > 0
 	if err := s.failure.Load(); err != nil {
 		status.Err = *err
 	} else if errors.Is(status.Degraded, storage.ErrFenced) {
@@ -214,6 +212,11 @@ func (s *engine) Status() storage.Status {
 		status.Full, status.Degraded = true, cmp.Or(status.Degraded, storage.ErrBehind)
 	}
 	return status
+}
+
+// WantRoom implements storage.Reclaimer.
+func (s *engine) WantRoom(bytes int64) {
+	s.disk.wantedBytes.Store(max(bytes, s.disk.wantedBytes.Load()))
 }
 
 // Close implements storage.Store.

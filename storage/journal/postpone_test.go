@@ -94,3 +94,20 @@ func TestAFullDiskWaitsOutNoGrace(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOverflowIsReadWhilePutsArePostponed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		x, kind := newHeldIndex(t)
+		x.declines = true
+		x.full.Store(true)
+		r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), CheckpointEntries: 1})
+		defer time.AfterFunc(time.Hour, func() { _ = r.store.Close() }).Stop()
+		q := r.queue("orders")
+		for range 45 { // memory takes 32,768 changes
+			r.send(q, 1000, 10)
+		}
+		if records, err := r.store.Read(everything(q)); len(records) != 45_000 {
+			t.Errorf("read %d records, %v", len(records), err)
+		}
+	})
+}

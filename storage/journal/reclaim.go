@@ -53,17 +53,17 @@ func totalBytes(segments []segment) (n int64) {
 
 // wasteful reports whether segments hold so much dead data that copying the
 // live part is due. With as much dead as live, copying at most doubles the
-// writes. A full disk justifies more, and cannot wait for all of a backlog to
+// writes. A disk that is short justifies more, and cannot wait for all of a backlog to
 // be that dead if its oldest part is.
 func (s *engine) wasteful(segments []segment, live map[int64]int64, catalogBytes int64) bool {
-	full, liveBytes, waste := s.disk.full.Load(), catalogBytes, -catalogBytes
+	short, liveBytes, waste := s.disk.isShort(), catalogBytes, -catalogBytes
 	for _, g := range segments {
 		liveBytes, waste = liveBytes+live[g.number], waste+g.end-live[g.number]
-		if full && waste > liveBytes+s.disk.smallBytes {
+		if short && waste > liveBytes+s.disk.smallBytes {
 			return true
 		}
 	}
-	if full {
+	if short {
 		return waste > liveBytes/8+s.disk.smallBytes
 	}
 	return waste > liveBytes+s.disk.segmentBytes

@@ -99,6 +99,7 @@ func (d *disk) spokenFor() (bytes int64) {
 
 // measure updates full, and returns the space that is unused and not spoken for.
 func (d *disk) measure() int64 {
+	d.measuredPutBytes.Store(d.putBytes.Load())
 	unused := d.unused()
 	free := unused
 	if unused != unknownSpace {
@@ -109,8 +110,29 @@ func (d *disk) measure() int64 {
 	d.full.Store(full)
 	d.cramped.Store(full && unused <= d.ballastBytes())
 	d.alarm.Update(d.log, free, d.reserveBytes, full)
+	if wanted := d.wantedBytes.Load(); wanted <= d.room() {
+		d.wantedBytes.CompareAndSwap(wanted, 0)
+	}
 	return free
 }
+
+// measureIfOwingMore follows a debt that grows faster than the log, which is measured at each segment.
+func (d *disk) measureIfOwingMore() {
+	if d.debtor != nil && d.rewrites*(d.putBytes.Load()-d.measuredPutBytes.Load()) > d.smallBytes {
+		d.measure()
+	}
+}
+
+// room is storage.Status.RoomBytes.
+func (d *disk) room() int64 {
+	if free := d.free.Load(); free != unknownSpace {
+		return vfs.Room(free, d.reserveBytes, 1+d.rewrites)
+	}
+	return 0
+}
+
+// isShort reports whether sends wait for the disk, so that space must come back as soon as it is freed.
+func (d *disk) isShort() bool { return d.full.Load() || d.wantedBytes.Load() > 0 }
 
 // roomToCopy leaves some space to removes, and to the checkpoint that must follow a copy before it frees any.
 func (d *disk) roomToCopy() int64 {

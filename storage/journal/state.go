@@ -16,6 +16,8 @@ type state struct {
 	// goroutine, which may therefore look one up without the lock.
 	queues       map[storage.QueueID]*queue
 	catalogBytes int64
+	// copyPerQueue has a record weigh its whole body, as it will in an index that holds bodies.
+	copyPerQueue bool
 
 	active, frozen *layer // between checkpoints, frozen has only postponed puts
 	// generation counts checkpoints. What was read from the index in one cannot
@@ -53,7 +55,7 @@ func (st *state) load(c checkpoint, queues []storage.QueueState) {
 	*st = state{
 		queues: make(map[storage.QueueID]*queue, len(queues)),
 		active: newLayer(), frozen: newLayer(), floors: map[listID]Entry{},
-		applied: c.at, progress: c.progress,
+		applied: c.at, progress: c.progress, copyPerQueue: st.copyPerQueue,
 	}
 	for i := range queues {
 		stored := &queues[i]
@@ -176,6 +178,9 @@ func (st *state) putRefs(o *op) {
 		}
 		e := Edit{Entry: o.entry, Action: Put}
 		e.Due, e.Note = ref.Due, bytes.Clone(ref.Note)
+		if st.copyPerQueue && st.queues[ref.Queue].Kind != storage.KindSubscription {
+			e.Shares = 1
+		}
 		if o.code == opAdd {
 			st.active.add(l, &e)
 		} else {

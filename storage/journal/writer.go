@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/internal/inbox"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
@@ -68,7 +69,7 @@ func (w *writer) run() {
 		for rest := batches; len(rest) > 0; {
 			w.store.giveWay()
 			n, err := w.commit(rest)
-			in.Finish(rest[:n], err)
+			inbox.Finish(rest[:n], err)
 			clear(rest[:n])
 			rest = rest[n:]
 		}
@@ -176,6 +177,7 @@ func (w *writer) writeFrame() {
 	if s.show(&w.frame, h) {
 		signal(s.wakeKeep)
 	}
+	s.disk.measureIfOwingMore()
 	if half := t.header.size / 2; h.offset <= half && h.end() > half {
 		s.disk.prepareNext(h.end() / max(w.syncs, 1))
 	}

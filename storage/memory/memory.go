@@ -39,7 +39,7 @@ func (s *store) work() {
 			s.usedBytes.Add(s.addLocked(b) - s.removeLocked(b))
 		}
 		s.mu.Unlock()
-		s.inbox.Finish(batches, nil)
+		inbox.Finish(batches, nil)
 	}
 	s.inbox.Refuse(storage.ErrClosed)
 }

@@ -53,6 +53,12 @@ type Space struct{ Total, Free int64 }
 // removing them needs room: 256 MiB, or an eighth of a small disk.
 func (s Space) Reserve() int64 { return min(256<<20, cmp.Or(s.Total, math.MaxInt64)/8) }
 
+// Room is storage.Status.RoomBytes for a store that needs so many times a message's
+// size on its disk. It leaves half the reserve.
+func Room(freeBytes, reserveBytes, times int64) int64 {
+	return max((freeBytes-reserveBytes/2)/times, 1)
+}
+
 // IsFull reports whether an error is for lack of space, of quota, or of room
 // under the limit on a file's size.
 func IsFull(err error) bool {

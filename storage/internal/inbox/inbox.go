@@ -5,7 +5,6 @@ package inbox
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/ferrymq/ferry/storage"
 )
@@ -21,8 +20,6 @@ type Inbox struct {
 	late     []*storage.Batch
 	refusal  error
 	refusing bool
-	// addBytes is the size of the messages in batches that are not yet finished.
-	addBytes atomic.Int64
 }
 
 // New returns an empty Inbox.
@@ -34,7 +31,6 @@ func New() *Inbox {
 
 // Put adds a batch, and does not block.
 func (in *Inbox) Put(b *storage.Batch) {
-	in.count(b, 1)
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if !in.closed {
@@ -89,31 +85,15 @@ func (in *Inbox) refuseLate() {
 		if len(late) == 0 {
 			return
 		}
-		in.Finish(late, err)
+		Finish(late, err)
 	}
 }
 
 // Finish calls each batch's Done.
-func (in *Inbox) Finish(batches []*storage.Batch, err error) {
+func Finish(batches []*storage.Batch, err error) {
 	for _, b := range batches {
-		if in.count(b, -1); b.Done != nil {
+		if b.Done != nil {
 			b.Done(err)
 		}
 	}
-}
-
-func (in *Inbox) count(b *storage.Batch, sign int64) {
-	var bytes int64
-	for i := range b.Adds {
-		bytes += int64(len(b.Adds[i].Data))
-	}
-	if bytes > 0 {
-		in.addBytes.Add(sign * bytes)
-	}
-}
-
-// Room is storage.Status.RoomBytes for a store that needs so many times a message's
-// size on its disk. It leaves half the reserve.
-func (in *Inbox) Room(freeBytes, reserveBytes, times int64) int64 {
-	return max((freeBytes-reserveBytes/2)/times-in.addBytes.Load(), 1)
 }
