@@ -103,11 +103,18 @@ func (r *route) someQueue(test func(*queue) bool) bool {
 // stores reports whether a persistent message on the route can reach the store.
 func (r *route) stores() bool {
 	for i := range r.stops {
-		if s := &r.stops[i]; s.topic == nil && s.queue.stored || s.topic != nil && s.topic.currentAudience().stores {
+		if r.stops[i].stores() {
 			return true
 		}
 	}
 	return false
+}
+
+func (s *stop) stores() bool {
+	if s.topic != nil {
+		return s.topic.currentAudience().stores
+	}
+	return s.queue.stored
 }
 
 // mayNeedScratch reports whether a message on the route could end up spilled.

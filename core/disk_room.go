@@ -9,26 +9,33 @@ import (
 // Small ones are left to the disk's reserve. A send or a commit of over
 // largeMessageBytes claims its room first, and keeps the claim until it has landed.
 
-// diskBytes is how much the store writes, at most, for a message that is sent on the route now.
-func (r *route) diskBytes(m message.Message, delayed bool, status *storage.Status) int64 {
+// diskBytes is how much the store writes for a message that is sent on the route now.
+func (r *route) diskBytes(m message.Message, delayed bool, status *storage.Status) (bytes int64) {
 	if delayed {
 		return int64(len(m))
 	}
-	if !m.Persistent() || !r.stores() {
-		return 0
+	for i := 0; m.Persistent() && i < len(r.stops) && (bytes == 0 || status.CopyPerQueue); i++ {
+		if s := &r.stops[i]; s.stores() && s.takes(m) {
+			bytes += int64(len(m))
+		}
 	}
-	copies := 1
-	if status.CopyPerQueue {
-		copies = len(r.stops)
-	}
-	return int64(copies) * int64(len(m))
+	return bytes
 }
 
-// hasDiskRoom reports whether claims of so many bytes fit. The caller has read the
-// claims first, so one that has ended since is in the store's status.
+func (s *stop) takes(m message.Message) bool {
+	return s.passes(&message.Envelope{Message: m, Destination: s.destination()})
+}
+
+// hasDiskRoom reports whether claims of so many bytes fit, and asks the store for room if not.
+// The caller has read the claims first, so one that has ended since is in the store's status.
 func (b *Broker) hasDiskRoom(claims int64) bool {
-	room := b.store.Status().RoomBytes
-	return room == 0 || claims <= room
+	if room := b.store.Status().RoomBytes; room == 0 || claims <= room {
+		return true
+	}
+	if store, ok := b.store.(storage.Reclaimer); ok {
+		store.WantRoom()
+	}
+	return false
 }
 
 // claimDisk keeps room for the session's pending change, or else returns the obstacle.
@@ -37,13 +44,13 @@ func (s *Session) claimDisk(bytes int64) obstacle {
 	if bytes <= largeMessageBytes {
 		return obstacle{}
 	}
-	if b.hasDiskRoom(b.diskClaims.Add(bytes)) {
-		s.pending().diskClaim += bytes
-		return obstacle{}
-	}
-	b.endDiskClaim(bytes)
-	if store, ok := b.store.(storage.Reclaimer); ok {
-		store.WantRoom(bytes)
+	// A claim that is bound to fail is not made, since it could make another fail.
+	if b.hasDiskRoom(b.diskClaims.Load() + bytes) {
+		if b.hasDiskRoom(b.diskClaims.Add(bytes)) {
+			s.pending().diskClaim += bytes
+			return obstacle{}
+		}
+		b.endDiskClaim(bytes)
 	}
 	return obstacle{limit: LimitDisk, bytes: bytes}
 }

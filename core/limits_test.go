@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/core/selector"
 	"github.com/ferrymq/ferry/storage"
 )
 
@@ -212,6 +213,21 @@ func TestSendersDoNotCountOnTheSameRoom(t *testing.T) {
 		r.wantError(send("a"), ErrFull)
 		r.disk.hold(false)
 		r.must(send("a,b,c"))
+	})
+}
+
+func TestOnlyTheCopiesThatAreStoredNeedRoom(t *testing.T) {
+	never, err := selector.Parse("colour = 'none'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	bubble(t, func(r *rig) {
+		r.disk.setStatus(storage.Status{RoomBytes: 150 << 10, CopyPerQueue: true})
+		r.connect().send("orders", strings.Repeat("x", 100<<10))
+	}, func(s *policy.Settings) {
+		s.Composites = []policy.Composite{{From: list("orders")[0], To: []policy.Forward{
+			{Destination: list("all")[0]}, {Destination: list("none")[0], Selector: never}, {Destination: list("/topic/unstored")[0]},
+		}}}
 	})
 }
 

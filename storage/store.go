@@ -202,8 +202,8 @@ type Status struct {
 
 // Reclaimer is a Store that leaves dead data on its disk until removing it is worth the work.
 type Reclaimer interface {
-	// WantRoom has it work harder until Status.RoomBytes is so much. It does not block.
-	WantRoom(bytes int64)
+	// WantRoom has it work harder for the next few seconds. It does not block.
+	WantRoom()
 }
 
 // ErrBehind is Status.Degraded while a store is Full for a reason that passes by itself.

@@ -68,7 +68,6 @@ func testRowsThatDisagree(s site) {
 		{"ferry_pending SET priority", "4", "68", "msg_id = 2", "no queue leads to 1 of the rows in ferry_pending"},
 		{"ferry_pending SET msg_id", "2", "66", "msg_id IN (2, 66)", "no queue leads to 1 of the rows in activemq_msgs"},
 		{"ferry_pending SET msg_bytes", "4", "1125899906842628", "msg_id = 2", "message 2 is sound, but its msg_bytes in ferry_pending is not 4"},
-		{"activemq_msgs SET msgid_prod", "'ID-z'", "NULL", "id = 2", "no queue leads to 1 of the rows in activemq_msgs"},
 	} {
 		s.requireFlaws(4)
 		s.exec("UPDATE " + c.update + " = " + c.to + " WHERE " + c.where)
@@ -77,6 +76,8 @@ func testRowsThatDisagree(s site) {
 		}
 		s.exec("UPDATE " + c.update + " = " + c.from + " WHERE " + c.where)
 	}
+	s.exec("UPDATE activemq_msgs SET msgid_prod = NULL")
+	s.requireFlaws(4)
 }
 
 func testTablesWithoutChecksums(s site) {

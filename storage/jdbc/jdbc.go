@@ -7,10 +7,12 @@
 package jdbc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/storage"
@@ -36,6 +38,8 @@ type store struct {
 	lock  *folder.Lock
 	disk  *diskWatch
 	inbox *inbox.Inbox
+	// roomBefore, unless zero, is the room as it was before the commit in progress.
+	roomBefore atomic.Int64
 	// finished is closed when the worker has ended, after it has set failure.
 	finished chan struct{}
 	failure  error
@@ -73,7 +77,9 @@ func (s *store) work() {
 			group, changes := nextGroup(rest)
 			// Every commit is durable, so a barrier alone has nothing to do.
 			if changes && s.failure == nil {
+				s.roomBefore.Store(s.Status().RoomBytes)
 				s.failure = s.db.Commit(context.Background(), group)
+				s.roomBefore.Store(0)
 			} else if err := s.Status().Err; s.failure == nil && errors.Is(err, storage.ErrFenced) {
 				s.failure = err
 			}
@@ -127,8 +133,8 @@ func (s *store) Status() storage.Status {
 		return status
 	}
 	if space := s.disk.measure(status.UsedBytes, s.db.OwedBytes()); space.Total > 0 {
-		status.Full, status.RoomBytes = isFull(space), vfs.Room(space.Free, space.Reserve(), sqldb.EmbeddedWrites)
-		status.CopyPerQueue = true
+		status.Full, status.CopyPerQueue = isFull(space), true
+		status.RoomBytes = cmp.Or(s.roomBefore.Load(), vfs.Room(space.Free, space.Reserve(), sqldb.EmbeddedWrites))
 	}
 	return status
 }

@@ -101,3 +101,51 @@ func TestASegmentThatCannotBeCopiedIsLoggedOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestDeadDataIsReclaimedOnlyWhileRoomIsWanted(t *testing.T) {
+	onSmallDisk(t, "", func(r *rig, fs *vfs.Mem) {
+		kept, consumed := r.queue("kept"), r.queue("consumed")
+		for range 300 {
+			r.send(kept, 16, 1000)
+		}
+		// waste leaves less dead data than is live, and returns how much of the disk it took.
+		waste := func() int64 {
+			before := fs.Used()
+			for range 200 {
+				r.apply(r.send(consumed, 16, 1000))
+			}
+			time.Sleep(time.Minute)
+			return fs.Used() - before
+		}
+		for range 2 {
+			taken, before := waste(), fs.Used()
+			r.store.(storage.Reclaimer).WantRoom()
+			if time.Sleep(time.Minute); taken < 2<<20 || before-fs.Used() < 2<<20 {
+				r.Errorf("dead data took %d KiB, and %d came back", taken>>10, (before-fs.Used())>>10)
+			}
+		}
+	})
+}
+
+func TestTheRoomFallsOnlyAsABatchIsDone(t *testing.T) {
+	onSmallDisk(t, "", func(r *rig, fs *vfs.Mem) {
+		q := r.queue("orders")
+		synctest.Wait()
+		before := r.store.Status().RoomBytes
+		fs.SetHook(func(op vfs.Op) error {
+			if room := r.store.Status().RoomBytes; room != before && strings.HasSuffix(op.Path, ".log") {
+				r.Errorf("the room has gone from %d to %d", before, room)
+			}
+			return nil
+		})
+		add, _ := r.adds(q, 1, smallDiskReserve)
+		add.Sync, add.Done = true, func(error) {
+			fs.SetHook(func(vfs.Op) error { return nil })
+			if room := r.store.Status().RoomBytes; room > before-smallDiskReserve/2 {
+				r.Errorf("the room has only gone from %d to %d", before, room)
+			}
+		}
+		r.store.Apply(add)
+		synctest.Wait()
+	})
+}

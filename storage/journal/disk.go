@@ -35,10 +35,12 @@ type disk struct {
 
 	// free is as measure last returned it. putBytes is the size of the bodies that no checkpoint has yet covered.
 	free, putBytes atomic.Int64
-	// measuredPutBytes is putBytes as of then, and wantedBytes the room that a sender lacks, or 0.
-	measuredPutBytes, wantedBytes atomic.Int64
-	full                          atomic.Bool
-	alarm                         vfs.Alarm
+	// measuredPutBytes is putBytes as of then.
+	measuredPutBytes atomic.Int64
+	// wantedUntil, in epoch nanoseconds, is when the last WantRoom lapses.
+	wantedUntil atomic.Int64
+	full        atomic.Bool
+	alarm       vfs.Alarm
 	// cramped says that a full disk has no more left than the ballast gives.
 	cramped atomic.Bool
 	// refused says that a write found no space, whatever the file system reports as

@@ -117,6 +117,9 @@ type engine struct {
 	writer writer
 	pace   pace
 
+	// roomBefore, unless zero, is the room as it was before the batches that are being written.
+	roomBefore atomic.Int64
+
 	// keeping is held for a checkpoint, and while reclaiming relies on the index
 	// standing still.
 	keeping     sync.Mutex
@@ -197,7 +200,8 @@ func (s *engine) LastSeq() storage.Seq {
 // falls as messages are consumed rather than a segment at a time.
 func (s *engine) Status() storage.Status {
 	status := storage.Status{Full: s.disk.full.Load(), UsedBytes: s.usedBytes.Load(), Degraded: s.index.Outage()}
-	status.RoomBytes, status.CopyPerQueue = s.disk.room(), s.kind.HoldsBodies && s.disk.rewrites > 0
+	status.RoomBytes = cmp.Or(s.roomBefore.Load(), s.disk.room())
+	status.CopyPerQueue = s.kind.HoldsBodies && s.disk.rewrites > 0
 	if err := s.failure.Load(); err != nil {
 		status.Err = *err
 	} else if errors.Is(status.Degraded, storage.ErrFenced) {
@@ -215,9 +219,7 @@ func (s *engine) Status() storage.Status {
 }
 
 // WantRoom implements storage.Reclaimer.
-func (s *engine) WantRoom(bytes int64) {
-	s.disk.wantedBytes.Store(max(bytes, s.disk.wantedBytes.Load()))
-}
+func (s *engine) WantRoom() { s.disk.wantedUntil.Store(time.Now().Add(wantedFor).UnixNano()) }
 
 // Close implements storage.Store.
 func (s *engine) Close() error {

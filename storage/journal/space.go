@@ -33,6 +33,8 @@ const (
 	// The ballast is a file of this many small segments. Deleting it makes room
 	// for removes and a checkpoint when something else has filled the disk.
 	ballastSegments = 8
+	// wantedFor is how long a WantRoom lasts: several rounds of the keeper.
+	wantedFor = 5 * keepInterval
 )
 
 // prepare clears away the last run's spare files, and fits sizes to the disk.
@@ -110,9 +112,6 @@ func (d *disk) measure() int64 {
 	d.full.Store(full)
 	d.cramped.Store(full && unused <= d.ballastBytes())
 	d.alarm.Update(d.log, free, d.reserveBytes, full)
-	if wanted := d.wantedBytes.Load(); wanted <= d.room() {
-		d.wantedBytes.CompareAndSwap(wanted, 0)
-	}
 	return free
 }
 
@@ -132,7 +131,7 @@ func (d *disk) room() int64 {
 }
 
 // isShort reports whether sends wait for the disk, so that space must come back as soon as it is freed.
-func (d *disk) isShort() bool { return d.full.Load() || d.wantedBytes.Load() > 0 }
+func (d *disk) isShort() bool { return d.full.Load() || time.Now().UnixNano() < d.wantedUntil.Load() }
 
 // roomToCopy leaves some space to removes, and to the checkpoint that must follow a copy before it frees any.
 func (d *disk) roomToCopy() int64 {

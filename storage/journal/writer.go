@@ -68,7 +68,9 @@ func (w *writer) run() {
 	for batches := in.Take(nil); len(batches) > 0; batches = in.Take(batches) {
 		for rest := batches; len(rest) > 0; {
 			w.store.giveWay()
+			w.store.roomBefore.Store(w.store.disk.room())
 			n, err := w.commit(rest)
+			w.store.roomBefore.Store(0)
 			inbox.Finish(rest[:n], err)
 			clear(rest[:n])
 			rest = rest[n:]

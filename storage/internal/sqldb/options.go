@@ -33,9 +33,9 @@ type Options struct {
 type config struct {
 	Options
 	*address
-	tables tables
+	tables   tables
+	readOnly bool
 	// connectors has one for each host.
-	readOnly   bool
 	connectors []driver.Connector
 }
 

@@ -137,9 +137,8 @@ func (s *session) fetchBodies(ctx context.Context, q *queue, entries []entry) er
 	var data []byte
 	err := s.each(ctx, query, args, []any{&id, &producer, &producerSeq, &data}, func() {
 		e := byID[id]
-		var err error
-		e.Producer, err = parseProducer(producer.String)
-		e.ProducerSeq, e.Data, e.found = uint64(producerSeq.Int64), data, err == nil
+		e.Producer, _ = parseProducer(producer.String) // It is there for people. The message has its own id.
+		e.ProducerSeq, e.Data, e.found = uint64(producerSeq.Int64), data, true
 	})
 	for i := 0; err == nil && i < len(entries); i++ {
 		e := &entries[i]
