@@ -67,6 +67,8 @@ type Broker struct {
 
 	// diskClaims is the room kept for changes that are yet to land.
 	diskClaims atomic.Int64
+	// copiesRestUntil is an epoch millisecond. It is in the future while a copy waits for the disk.
+	copiesRestUntil atomic.Int64
 
 	changes  sync.Pool
 	items    fifoPool[item]

@@ -27,7 +27,7 @@ type change struct {
 	light bool
 	// charged is memory that the change gives back once the queues have its messages.
 	charged int64
-	// diskClaim is the room that its session has claimed for it.
+	// diskClaim is the room that it has claimed on the store's disk.
 	diskClaim int64
 	// landed, unless nil, is called once the batch is done and its messages are visible.
 	landed func(error)

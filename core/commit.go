@@ -73,6 +73,7 @@ func (ch *change) apply() committed {
 	batch := &ch.batch
 	if batch.IsEmpty() && !batch.Sync {
 		ch.broker.charge(-ch.charged)
+		ch.endDiskClaim()
 		ch.recycle()
 		return committed{}
 	}
@@ -262,6 +263,7 @@ func (ch *change) landBatch(err error) {
 		b.scheduler.expect(ch.firstDue)
 	}
 	b.charge(-ch.charged)
+	ch.endDiskClaim()
 	if ch.landed != nil {
 		ch.landed(err)
 	}

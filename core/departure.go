@@ -47,6 +47,8 @@ type departure struct {
 	cause      string
 	// fate is returned if it goes back to its place.
 	fate fate
+	// deferred keeps it taken, among its queue's doomed, until the disk has room for its copy.
+	deferred bool
 }
 
 // remove adds the departure of a taken entry whose fate is known.
@@ -63,13 +65,19 @@ func (ch *change) decideFates() {
 			d.fate = acknowledged
 		case d.outcome == Release || d.outcome == decided || d.queue.deleted.Load():
 		default:
-			ch.decideFailure(d)
+			d.deferred = false
+			if ch.decideFailure(d); d.deferred {
+				d.fate = returned
+			}
 		}
 		if d.entry.Stored && d.fate != returned {
 			ch.batch.Removes = append(ch.batch.Removes, storage.Remove{Key: d.key(), Due: d.entry.Due, Size: len(d.entry.Data)})
 		}
 	}
 }
+
+// isByConsumer tells a failed delivery from an expiry or an eviction.
+func isByConsumer(d departure) bool { return d.outcome != expired && d.outcome != evicted }
 
 func (d *departure) key() storage.Key {
 	return storage.Key{Queue: d.queue.id, Priority: d.entry.Priority, Seq: d.entry.Seq}
@@ -165,6 +173,9 @@ func retryDelay(r *policy.Retry, failures uint32) time.Duration {
 
 // retryLater moves a message to the delayed ones, to return to the tail of its queue.
 func (ch *change) retryLater(d *departure, e *message.Envelope, delay time.Duration) {
+	if d.deferred = !ch.claimCopy(e.Message); d.deferred {
+		return
+	}
 	note := e.Note
 	note.Retry, note.Destination = true, e.Destination
 	if sub := d.queue.subscription; sub != nil {
@@ -191,6 +202,9 @@ func (q *queue) keepsDeadLetter(e *message.Envelope, outcome Outcome) bool {
 func (ch *change) deadLetter(d *departure, e *message.Envelope, cause string) bool {
 	q := d.queue
 	if !q.keepsDeadLetter(e, d.outcome) {
+		return false
+	}
+	if d.deferred = !ch.claimCopy(e.Message); d.deferred {
 		return false
 	}
 	note := &message.Note{

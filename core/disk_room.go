@@ -5,9 +5,12 @@ import (
 	"github.com/ferrymq/ferry/storage"
 )
 
-// A batch that the store's disk cannot take holds up all later ones, the removes too.
-// Small ones are left to the disk's reserve. A send or a commit of over
-// largeMessageBytes claims its room first, and keeps the claim until it has landed.
+// A batch that the store's disk cannot take holds up all later ones, the removes too. So a
+// change claims room for what it will store, and keeps the claim until it has landed.
+//
+// Sends stop at the disk's reserve, so only one of over largeMessageBytes needs a claim. The
+// broker's own copies go on past that: dead letters, retries, moves and messages that come
+// due. Each leaves an original to be reclaimed, and waits when it gets ahead of that.
 
 // diskBytes is how much the store writes for a message that is sent on the route now.
 func (r *route) diskBytes(m message.Message, delayed bool, status *storage.Status) (bytes int64) {
@@ -38,26 +41,31 @@ func (b *Broker) hasDiskRoom(claims int64) bool {
 	return false
 }
 
-// claimDisk keeps room for the session's pending change, or else returns the obstacle.
-func (s *Session) claimDisk(bytes int64) obstacle {
-	b := s.broker
-	if bytes <= largeMessageBytes {
-		return obstacle{}
-	}
+// claimDisk keeps room for so many bytes, if there is that much.
+func (ch *change) claimDisk(bytes int64) bool {
+	b := ch.broker
 	// A claim that is bound to fail is not made, since it could make another fail.
-	if b.hasDiskRoom(b.diskClaims.Load() + bytes) {
-		if b.hasDiskRoom(b.diskClaims.Add(bytes)) {
-			s.pending().diskClaim += bytes
-			return obstacle{}
-		}
-		b.endDiskClaim(bytes)
+	if !b.hasDiskRoom(b.diskClaims.Load() + bytes) {
+		return false
+	}
+	if !b.hasDiskRoom(b.diskClaims.Add(bytes)) {
+		b.diskClaims.Add(-bytes)
+		return false
+	}
+	ch.diskClaim += bytes
+	return true
+}
+
+func (s *Session) claimDisk(bytes int64) obstacle {
+	if bytes <= largeMessageBytes || s.pending().claimDisk(bytes) {
+		return obstacle{}
 	}
 	return obstacle{limit: LimitDisk, bytes: bytes}
 }
 
-func (b *Broker) endDiskClaim(bytes int64) {
-	if bytes > 0 {
-		b.diskClaims.Add(-bytes)
+func (ch *change) endDiskClaim() {
+	if ch.diskClaim > 0 {
+		ch.broker.diskClaims.Add(-ch.diskClaim)
 	}
 }
 
@@ -76,4 +84,16 @@ func (tx *Tx) claimDisk() obstacle {
 		bytes += send.route.diskBytes(send.message, send.timetable != nil, tx.session.storeStatus())
 	}
 	return tx.session.claimDisk(bytes)
+}
+
+// claimCopy keeps room for the broker's own copy of a message, or else has all such copies rest.
+func (ch *change) claimCopy(data []byte) bool {
+	if ch.claimDisk(int64(len(data))) {
+		return true
+	}
+	b, now := ch.broker, nowMillis()
+	if last := b.copiesRestUntil.Swap(now + 2*retryMillis); now-last > stallLogInterval.Milliseconds() {
+		b.log.Warn().Msg("the disk has no room for dead letters, retries, moves or delayed messages; they wait for it")
+	}
+	return false
 }

@@ -220,9 +220,10 @@ func (q *queue) peekLocked(k *class, r *cursors.Reader) *cursors.Entry {
 func (q *queue) yieldLocked(k *class) { k.waiting, q.upkeep.unfinished = true, true }
 
 // mustThrottleLocked keeps what is in flight, which cannot leave memory, within
-// the limits. A consumer with nothing in flight always gets one message.
+// the limits. A consumer with nothing in flight always gets one message, unless
+// what was rejected before is still waiting for the disk.
 func (q *queue) mustThrottleLocked(a *attachment) bool {
-	return a.inFlight > 0 && (q.tight || q.cursor.Totals().TakenMemory >= q.flightLimit)
+	return (a.inFlight > 0 || q.upkeep.holdsRejected) && (q.tight || q.cursor.Totals().TakenMemory >= q.flightLimit)
 }
 
 // deliverLocked gives a the entry at which r stands. If it cannot, a is no longer ready.

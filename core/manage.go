@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -89,27 +90,43 @@ func (q *queue) runErrand(ctx context.Context, s Selection, task errand) (Progre
 }
 
 // carryAway commits the departure of a lot, and returns the queues that it went to.
+// On a disk that is short of room it does so in parts, and may give the rest back.
 func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand, p *Progress) (targets []*queue, err error) {
-	if len(lot) == 0 {
-		return nil, nil
-	}
-	ch := q.broker.newChange()
-	ch.atomic, ch.spares = true, true
-	for i := range lot {
-		fate := task.fate
-		if task.carry != nil {
-			if task.carry(ch, &lot[i]); !ch.isPlaced() {
-				fate = returned
-				p.Affected--
-				p.Skipped++
+	for len(lot) > 0 && err == nil {
+		ch, n := q.broker.newChange(), 0
+		ch.atomic, ch.spares = true, true
+		fits := func(e *cursors.Entry) bool { return task.carry == nil || !e.Stored || ch.claimCopy(e.Data) }
+		err = q.broker.await(ctx, func() obstacle {
+			if fits(&lot[0]) {
+				return obstacle{}
 			}
+			return obstacle{limit: LimitDisk, bytes: int64(len(lot[0].Data))}
+		})
+		for ; err == nil && n < len(lot) && (n == 0 || fits(&lot[n])); n++ {
+			ch.remove(q, lot[n], task.perform(ch, &lot[n], p))
 		}
-		ch.remove(q, lot[i], fate)
+		for ; err != nil && n < len(lot); n++ {
+			ch.remove(q, lot[n], returned)
+			p.Affected--
+		}
+		for i := range ch.arrivals {
+			targets = append(targets, ch.arrivals[i].queue)
+		}
+		lot, err = lot[n:], cmp.Or(ch.commitAndWait(ctx), err)
 	}
-	for i := range ch.arrivals {
-		targets = append(targets, ch.arrivals[i].queue)
+	return distinct(slices.Compact(targets)), err
+}
+
+// perform adds a message's arrivals to a change, and returns its fate.
+func (task errand) perform(ch *change, e *cursors.Entry, p *Progress) fate {
+	if task.carry != nil {
+		if task.carry(ch, e); !ch.isPlaced() {
+			p.Affected--
+			p.Skipped++
+			return returned
+		}
 	}
-	return distinct(slices.Compact(targets)), ch.commitAndWait(ctx)
+	return task.fate
 }
 
 // Purge removes waiting messages from a queue or subscription.

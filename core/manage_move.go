@@ -161,9 +161,14 @@ func (p *Progress) countTarget(address Address) {
 // awaitRoom holds a move back while it would take memory that a producer could
 // not have. It is asked between lots, so a limit is passed by one lot at most.
 func (b *Broker) awaitRoom(ctx context.Context, source *queue, targets []*queue) error {
+	return b.await(ctx, func() obstacle { return b.obstacleToMove(source, targets) })
+}
+
+// await waits for an obstacle to go, but no longer than roomPatience.
+func (b *Broker) await(ctx context.Context, find func() obstacle) error {
 	deadline := time.Now().Add(roomPatience)
 	for {
-		o := b.obstacleToMove(source, targets)
+		o := find()
 		switch {
 		case o.limit == "":
 			return nil

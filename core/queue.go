@@ -213,6 +213,8 @@ func (q *queue) departLocked(d *departure) {
 	}
 	switch {
 	case q.deleted.Load():
+	case d.deferred:
+		q.upkeep.deferLocked(*d)
 	case d.fate != returned:
 		q.removeLocked(&d.entry, d.fate)
 	default:

@@ -194,7 +194,7 @@ func (s *scheduler) run() {
 }
 
 // deliverDue delivers a lot from each hidden queue. It asks for a rest instead
-// if the broker has no memory for them.
+// if the broker has no memory for them, or the disk no room for them all.
 func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 	b := s.broker
 	if b.memory.isFull() {
@@ -224,9 +224,13 @@ func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 	}
 	ch := b.newChange()
 	for i := range records {
-		s.deliver(ch, &records[i], now)
+		if r := &records[i]; r.Queue == s.transient || !rest && ch.claimCopy(r.Data) {
+			s.deliver(ch, r, now)
+		} else {
+			rest = true
+		}
 	}
-	return false, ch.commitAndWait(context.Background())
+	return rest, ch.commitAndWait(context.Background())
 }
 
 func byDue(a, b storage.Record) int {

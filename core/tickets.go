@@ -152,12 +152,9 @@ func (s *Session) launch(ch *change) (lagging <-chan struct{}) {
 	if t.wish == wishAll {
 		ch.batch.Sync = t.unsynced.Swap(false) || !ch.batch.IsEmpty()
 	}
-	bytes, claim := ch.charged, ch.diskClaim
+	bytes := ch.charged
 	if ch.ordered || ch.batch.Sync {
-		ch.landed = func(err error) {
-			s.broker.endDiskClaim(claim)
-			s.land(bytes, err)
-		}
+		ch.landed = func(err error) { s.land(bytes, err) }
 	}
 	result := ch.commitDecided()
 	if result.unsynced {
@@ -168,8 +165,6 @@ func (s *Session) launch(ch *change) (lagging <-chan struct{}) {
 		t.mu.Lock()
 		t.bytesFlying += bytes
 		t.mu.Unlock()
-	} else {
-		s.broker.endDiskClaim(claim)
 	}
 	return result.lagging
 }

@@ -3,7 +3,9 @@ package core
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/cursors"
 )
 
@@ -22,7 +24,11 @@ type upkeep struct {
 	unfinished bool
 	// doomed are taken, and wait for a change to remove them.
 	doomed []departure
-	// starved says that no more are doomed for want of memory.
+	// restUntil is when to try again, after the disk had no room for a copy of one of them.
+	restUntil int64
+	// holdsRejected says that some of them have come from consumers.
+	holdsRejected bool
+	// starved says that no more are doomed for want of memory or disk.
 	starved bool
 	// tidying says that a goroutine is seeing to the doomed and to what is unfinished.
 	tidying bool
@@ -56,7 +62,7 @@ func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
 			q.broker.spawn(func() { q.run(job) })
 		}
 	}
-	if !u.tidying && (u.unfinished || len(u.doomed) > 0) {
+	if !u.tidying && (u.unfinished || len(u.doomed) > 0 && q.now >= u.restUntil) {
 		u.tidying = true
 		q.broker.spawn(q.tidy)
 	}
@@ -115,9 +121,11 @@ func (q *queue) run(job *cursors.Job) {
 
 // tidy removes the doomed messages, and goes on with a dispatch that yielded.
 func (q *queue) tidy() {
-	q.mu.Lock()
-	doomed := q.upkeep.doomed
-	q.upkeep.doomed = nil
+	u := &q.upkeep
+	var doomed []departure
+	if q.mu.Lock(); nowMillis() >= u.restUntil {
+		doomed, u.doomed = u.doomed, nil
+	}
 	q.mu.Unlock()
 	if len(doomed) > 0 {
 		ch := q.broker.newChange()
@@ -126,15 +134,26 @@ func (q *queue) tidy() {
 		_ = ch.commitAndWait(context.Background())
 	}
 	q.mu.Lock()
-	q.upkeep.tidying, q.upkeep.unfinished = false, false
+	u.tidying, u.unfinished = false, false
+	u.holdsRejected = u.holdsRejected && slices.ContainsFunc(u.doomed, isByConsumer)
 	q.dispatchAndUnlock()
 }
 
-// mayDoomLocked reports whether more messages may expire or be evicted now. No
-// limit holds a dead letter back, so a backlog on disk waits while memory is full.
+// deferLocked keeps a departure whose copy has found no room on the disk.
+func (u *upkeep) deferLocked(d departure) {
+	d.attachment = nil
+	if u.doomed = append(u.doomed, d); u.restUntil <= nowMillis() {
+		u.restUntil = nowMillis() + retryMillis
+	}
+	u.holdsRejected = u.holdsRejected || isByConsumer(d)
+}
+
+// mayDoomLocked reports whether more messages may expire or be evicted now. No memory limit holds
+// a dead letter back, so a backlog on disk waits while memory is full, or while copies wait for the disk.
 func (q *queue) mayDoomLocked() bool {
-	u := &q.upkeep
-	u.starved = q.broker.memory.isFull() && q.cursor.Mode() != cursors.Direct
+	b, u, strategy := q.broker, &q.upkeep, &q.policy.Load().DeadLetter
+	needsDisk := len(u.doomed) > 0 || q.stored && strategy.Strategy != policy.Discard && strategy.KeepExpired
+	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || needsDisk && q.now < b.copiesRestUntil.Load()
 	return len(u.doomed) < maxDoomed && !u.starved
 }
 
@@ -218,6 +237,9 @@ func (q *queue) bookVisitLocked() {
 	when := earliest(q.nextSweepLocked(), q.idleAtLocked())
 	if q.upkeep.retryAt > q.now {
 		when = earliest(when, q.upkeep.retryAt)
+	}
+	if q.upkeep.restUntil > q.now {
+		when = earliest(when, q.upkeep.restUntil)
 	}
 	if q.tight && len(q.throttled) > 0 || q.upkeep.starved {
 		q.upkeep.starved = false

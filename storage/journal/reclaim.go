@@ -54,7 +54,8 @@ func totalBytes(segments []segment) (n int64) {
 // wasteful reports whether segments hold so much dead data that copying the
 // live part is due. With as much dead as live, copying at most doubles the
 // writes. A disk that is short justifies more, and cannot wait for all of a backlog to
-// be that dead if its oldest part is.
+// be that dead if its oldest part is. Whoever wants room may be waiting to make
+// the very dead data that would tip the balance.
 func (s *engine) wasteful(segments []segment, live map[int64]int64, catalogBytes int64) bool {
 	short, liveBytes, waste := s.disk.isShort(), catalogBytes, -catalogBytes
 	for _, g := range segments {
@@ -62,6 +63,9 @@ func (s *engine) wasteful(segments []segment, live map[int64]int64, catalogBytes
 		if short && waste > liveBytes+s.disk.smallBytes {
 			return true
 		}
+	}
+	if s.disk.isWanted() {
+		return waste > min(liveBytes/8, s.disk.reserveBytes/16)+s.disk.smallBytes
 	}
 	if short {
 		return waste > liveBytes/8+s.disk.smallBytes

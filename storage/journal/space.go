@@ -131,12 +131,22 @@ func (d *disk) room() int64 {
 }
 
 // isShort reports whether sends wait for the disk, so that space must come back as soon as it is freed.
-func (d *disk) isShort() bool { return d.full.Load() || time.Now().UnixNano() < d.wantedUntil.Load() }
+func (d *disk) isShort() bool { return d.full.Load() || d.isWanted() }
+
+func (d *disk) isWanted() bool { return time.Now().UnixNano() < d.wantedUntil.Load() }
 
 // roomToCopy leaves some space to removes, and to the checkpoint that must follow a copy before it frees any.
 func (d *disk) roomToCopy() int64 {
 	room := d.unused() - d.smallBytes
 	return room - min(room/2, d.ballastBytes()/2)
+}
+
+// discardUnused gives a full disk back the end of a finished segment. Large batches
+// leave much of that, and it is not counted as dead data, since a copy may leave as much.
+func (d *disk) discardUnused(f vfs.File, from, to int64) {
+	if file, can := f.(interface{ Discard(offset, size int64) error }); can && d.full.Load() && from < to {
+		_ = file.Discard(from, to-from) // The space comes back with the segment otherwise.
+	}
 }
 
 // makeRoom gives up the space that was kept for when the disk has none.

@@ -216,6 +216,7 @@ func (w *writer) roll(need int64) error {
 	// Nothing else would show that a store which was killed has lost its last file.
 	// The log is whole without this frame, so it is neither synced nor required.
 	_, _ = t.file.WriteAt(nextFrame(t.header, t.end.offset), t.end.offset)
+	d.discardUnused(t.file, t.end.offset+sealBytes, t.header.size)
 	d.stampPrevious(t.file)
 	_ = t.close()
 	t.start(header, file, segmentHeaderBytes)

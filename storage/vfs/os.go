@@ -51,6 +51,8 @@ func (f osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
+func (f osFile) Discard(offset, size int64) error { return Discard(f.File, offset, size) }
+
 // extend grows the file without setting space aside.
 func (f osFile) extend(size int64) error {
 	if have, err := f.Size(); err != nil || have >= size {
