@@ -67,8 +67,8 @@ type Broker struct {
 
 	// diskClaims is the room kept for changes that are yet to land.
 	diskClaims atomic.Int64
-	// copiesRestUntil is an epoch millisecond. It is in the future while a copy waits for the disk.
-	copiesRestUntil atomic.Int64
+	// copyWaitedAt is the last epoch millisecond at which a copy found no room, or 0.
+	copyWaitedAt atomic.Int64
 
 	changes  sync.Pool
 	items    fifoPool[item]
@@ -209,6 +209,7 @@ func (b *Broker) close() error {
 	done := make(chan error, 1)
 	go func() { // If it is abandoned, closing the store ends it.
 		b.workers.Wait()
+		b.returnDeferred()
 		err := storage.ApplyAndWait(b.store, new(storage.Batch))
 		if b.scratch != nil {
 			err = errors.Join(err, b.scratch.Close())

@@ -49,6 +49,8 @@ type departure struct {
 	fate fate
 	// deferred keeps it taken, among its queue's doomed, until the disk has room for its copy.
 	deferred bool
+	// transacted says that a commit has claimed that room.
+	transacted bool
 }
 
 // remove adds the departure of a taken entry whose fate is known.
@@ -75,9 +77,6 @@ func (ch *change) decideFates() {
 		}
 	}
 }
-
-// isByConsumer tells a failed delivery from an expiry or an eviction.
-func isByConsumer(d departure) bool { return d.outcome != expired && d.outcome != evicted }
 
 func (d *departure) key() storage.Key {
 	return storage.Key{Queue: d.queue.id, Priority: d.entry.Priority, Seq: d.entry.Seq}
@@ -173,7 +172,7 @@ func retryDelay(r *policy.Retry, failures uint32) time.Duration {
 
 // retryLater moves a message to the delayed ones, to return to the tail of its queue.
 func (ch *change) retryLater(d *departure, e *message.Envelope, delay time.Duration) {
-	if d.deferred = !ch.claimCopy(e.Message); d.deferred {
+	if !ch.mayCopy(d) {
 		return
 	}
 	note := e.Note
@@ -204,7 +203,7 @@ func (ch *change) deadLetter(d *departure, e *message.Envelope, cause string) bo
 	if !q.keepsDeadLetter(e, d.outcome) {
 		return false
 	}
-	if d.deferred = !ch.claimCopy(e.Message); d.deferred {
+	if !ch.mayCopy(d) {
 		return false
 	}
 	note := &message.Note{

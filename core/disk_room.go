@@ -77,23 +77,50 @@ func (p *Producer) claimDisk(m message.Message, delayed bool) obstacle {
 	return p.session.claimDisk(p.route.diskBytes(m, delayed, p.session.storeStatus()))
 }
 
-// claimDisk weighs the transaction's sends together.
+// claimDisk weighs the transaction's sends together, and the copies that its rejections may need.
 func (tx *Tx) claimDisk() obstacle {
-	var bytes int64
+	var sent, copied int64
 	for _, send := range tx.sends {
-		bytes += send.route.diskBytes(send.message, send.timetable != nil, tx.session.storeStatus())
+		sent += send.route.diskBytes(send.message, send.timetable != nil, tx.session.storeStatus())
 	}
-	return tx.session.claimDisk(bytes)
+	for _, settled := range tx.settled {
+		if settled.outcome == Reject || settled.outcome == Fail {
+			copied += settled.consumer.copyBytes(settled.tag, settled.outcome)
+		}
+	}
+	if copied == 0 {
+		return tx.session.claimDisk(sent)
+	}
+	if !tx.session.pending().claimDisk(sent + copied) {
+		return obstacle{limit: LimitDisk, bytes: sent + copied}
+	}
+	return obstacle{}
 }
 
-// claimCopy keeps room for the broker's own copy of a message, or else has all such copies rest.
+// copyBytes is the size of a delivery in a transaction, if its failure could make it a dead letter or a retry.
+func (c *Consumer) copyBytes(tag Tag, outcome Outcome) int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	it := &c.sent.values()[c.indexLocked(tag)]
+	if c.spec.Browse || outcome == Fail && it.attachment.queue.retry.Load() == nil {
+		return 0
+	}
+	return int64(len(it.entry.Data))
+}
+
+// claimCopy keeps room for the broker's own copy of a message.
 func (ch *change) claimCopy(data []byte) bool {
 	if ch.claimDisk(int64(len(data))) {
 		return true
 	}
-	b, now := ch.broker, nowMillis()
-	if last := b.copiesRestUntil.Swap(now + 2*retryMillis); now-last > stallLogInterval.Milliseconds() {
+	if b, now := ch.broker, nowMillis(); now-b.copyWaitedAt.Swap(now) > stallLogInterval.Milliseconds() {
 		b.log.Warn().Msg("the disk has no room for dead letters, retries, moves or delayed messages; they wait for it")
 	}
 	return false
+}
+
+// mayCopy reports whether a departure has room for its copy, and defers it if not.
+func (ch *change) mayCopy(d *departure) bool {
+	d.deferred = !d.transacted && !ch.claimCopy(d.entry.Data)
+	return !d.deferred
 }

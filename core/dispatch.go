@@ -221,9 +221,9 @@ func (q *queue) yieldLocked(k *class) { k.waiting, q.upkeep.unfinished = true, t
 
 // mustThrottleLocked keeps what is in flight, which cannot leave memory, within
 // the limits. A consumer with nothing in flight always gets one message, unless
-// what was rejected before is still waiting for the disk.
+// too much of what was rejected is waiting for the disk.
 func (q *queue) mustThrottleLocked(a *attachment) bool {
-	return (a.inFlight > 0 || q.upkeep.holdsRejected) && (q.tight || q.cursor.Totals().TakenMemory >= q.flightLimit)
+	return a.inFlight > 0 && (q.tight || q.cursor.Totals().TakenMemory >= q.flightLimit) || q.isCloggedLocked()
 }
 
 // deliverLocked gives a the entry at which r stands. If it cannot, a is no longer ready.

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -102,18 +101,23 @@ func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand,
 			}
 			return obstacle{limit: LimitDisk, bytes: int64(len(lot[0].Data))}
 		})
-		for ; err == nil && n < len(lot) && (n == 0 || fits(&lot[n])); n++ {
-			ch.remove(q, lot[n], task.perform(ch, &lot[n], p))
+		if err != nil {
+			break
 		}
-		for ; err != nil && n < len(lot); n++ {
-			ch.remove(q, lot[n], returned)
-			p.Affected--
+		for ; n == 0 || n < len(lot) && fits(&lot[n]); n++ {
+			ch.remove(q, lot[n], task.perform(ch, &lot[n], p))
 		}
 		for i := range ch.arrivals {
 			targets = append(targets, ch.arrivals[i].queue)
 		}
-		lot, err = lot[n:], cmp.Or(ch.commitAndWait(ctx), err)
+		lot, err = lot[n:], ch.commitAndWait(ctx)
 	}
+	p.Affected -= int64(len(lot))
+	rest := q.broker.newChange()
+	for _, e := range lot {
+		rest.remove(q, e, returned)
+	}
+	rest.commit()
 	return distinct(slices.Compact(targets)), err
 }
 

@@ -96,8 +96,8 @@ func (r *rig) stopBroker() {
 	}
 	r.peers = nil
 	synctest.Wait()
-	r.checkBooks()
 	r.must(r.Close())
+	r.checkBooks()
 }
 
 // checkBooks holds a quiet broker to its ledgers and its count of memory.

@@ -81,8 +81,12 @@ func (tx *Tx) Commit() error {
 		}
 		ch.post(current, send.message, send.timetable, s)
 	}
+	first := len(ch.departures)
 	for _, settled := range tx.settled {
 		settled.consumer.conclude(ch, settled.tag, settled.outcome, settled.cause)
+	}
+	for i := first; i < len(ch.departures); i++ {
+		ch.departures[i].transacted = true
 	}
 	ch.charged += tx.bytes
 	tx.finish()

@@ -3,9 +3,7 @@ package core
 import (
 	"context"
 	"errors"
-	"slices"
 
-	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/cursors"
 )
 
@@ -24,10 +22,7 @@ type upkeep struct {
 	unfinished bool
 	// doomed are taken, and wait for a change to remove them.
 	doomed []departure
-	// restUntil is when to try again, after the disk had no room for a copy of one of them.
-	restUntil int64
-	// holdsRejected says that some of them have come from consumers.
-	holdsRejected bool
+	deferrals
 	// starved says that no more are doomed for want of memory or disk.
 	starved bool
 	// tidying says that a goroutine is seeing to the doomed and to what is unfinished.
@@ -123,7 +118,8 @@ func (q *queue) run(job *cursors.Job) {
 func (q *queue) tidy() {
 	u := &q.upkeep
 	var doomed []departure
-	if q.mu.Lock(); nowMillis() >= u.restUntil {
+	q.mu.Lock()
+	if nowMillis() >= u.restUntil {
 		doomed, u.doomed = u.doomed, nil
 	}
 	q.mu.Unlock()
@@ -135,25 +131,15 @@ func (q *queue) tidy() {
 	}
 	q.mu.Lock()
 	u.tidying, u.unfinished = false, false
-	u.holdsRejected = u.holdsRejected && slices.ContainsFunc(u.doomed, isByConsumer)
+	u.recountLocked()
 	q.dispatchAndUnlock()
 }
 
-// deferLocked keeps a departure whose copy has found no room on the disk.
-func (u *upkeep) deferLocked(d departure) {
-	d.attachment = nil
-	if u.doomed = append(u.doomed, d); u.restUntil <= nowMillis() {
-		u.restUntil = nowMillis() + retryMillis
-	}
-	u.holdsRejected = u.holdsRejected || isByConsumer(d)
-}
-
-// mayDoomLocked reports whether more messages may expire or be evicted now. No memory limit holds
-// a dead letter back, so a backlog on disk waits while memory is full, or while copies wait for the disk.
+// mayDoomLocked reports whether more messages may expire or be evicted now. No memory limit
+// holds a dead letter back, so a backlog on disk waits while memory is full.
 func (q *queue) mayDoomLocked() bool {
-	b, u, strategy := q.broker, &q.upkeep, &q.policy.Load().DeadLetter
-	needsDisk := len(u.doomed) > 0 || q.stored && strategy.Strategy != policy.Discard && strategy.KeepExpired
-	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || needsDisk && q.now < b.copiesRestUntil.Load()
+	b, u := q.broker, &q.upkeep
+	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || u.anyDeferred || b.stopping.Load()
 	return len(u.doomed) < maxDoomed && !u.starved
 }
 

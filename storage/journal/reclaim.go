@@ -54,7 +54,7 @@ func totalBytes(segments []segment) (n int64) {
 // wasteful reports whether segments hold so much dead data that copying the
 // live part is due. With as much dead as live, copying at most doubles the
 // writes. A disk that is short justifies more, and cannot wait for all of a backlog to
-// be that dead if its oldest part is. Whoever wants room may be waiting to make
+// be that dead if its oldest part is. Whoever wants room on a full one may be waiting to make
 // the very dead data that would tip the balance.
 func (s *engine) wasteful(segments []segment, live map[int64]int64, catalogBytes int64) bool {
 	short, liveBytes, waste := s.disk.isShort(), catalogBytes, -catalogBytes
@@ -64,7 +64,7 @@ func (s *engine) wasteful(segments []segment, live map[int64]int64, catalogBytes
 			return true
 		}
 	}
-	if s.disk.isWanted() {
+	if s.disk.full.Load() && s.disk.isWanted() {
 		return waste > min(liveBytes/8, s.disk.reserveBytes/16)+s.disk.smallBytes
 	}
 	if short {

@@ -144,7 +144,10 @@ func (d *disk) roomToCopy() int64 {
 // discardUnused gives a full disk back the end of a finished segment. Large batches
 // leave much of that, and it is not counted as dead data, since a copy may leave as much.
 func (d *disk) discardUnused(f vfs.File, from, to int64) {
-	if file, can := f.(interface{ Discard(offset, size int64) error }); can && d.full.Load() && from < to {
+	type discarder interface {
+		Discard(offset, size int64) error
+	}
+	if file, can := f.(discarder); can && d.full.Load() && from < to {
 		_ = file.Discard(from, to-from) // The space comes back with the segment otherwise.
 	}
 }

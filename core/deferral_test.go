@@ -1,0 +1,220 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/core/message"
+	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/storage"
+)
+
+// withoutRoom runs a step on a disk that has none, and fails if a message is stored meanwhile.
+func (r *rig) withoutRoom(step func()) {
+	r.Helper()
+	adds := func() (n int) {
+		r.pass(time.Second)
+		r.disk.mu.Lock()
+		defer r.disk.mu.Unlock()
+		for _, b := range r.disk.written {
+			n += len(b.Adds)
+		}
+		return n
+	}
+	r.disk.setStatus(storage.Status{Full: true, RoomBytes: 1})
+	before := adds()
+	step()
+	r.wantEqual("the messages stored", adds(), before)
+	r.disk.setStatus(storage.Status{})
+	r.pass(2 * time.Second)
+}
+
+func TestExpiredMessagesWaitForRoomAndConsumersPassThem(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", numbers(0, 3000), expiringIn(time.Minute))
+		p.send("q", "fresh")
+		p.send("discarding", "stale", expiringIn(time.Minute))
+		r.withoutRoom(func() {
+			r.pass(2 * time.Minute)
+			r.listen("q").expectToConsume("fresh")
+			r.wantEqual("those discarded", r.fateCount("discarding", expiredAway), int64(1))
+		})
+		r.listen(dlq).expectToConsume(numbers(0, 3000))
+	}, func(s *policy.Settings) {
+		discarding := policy.Default()
+		discarding.DeadLetter.Strategy = policy.Discard
+		s.Policies.Entries = []policy.Entry[policy.Policy]{{Pattern: list("discarding")[0], Value: discarding}}
+	})
+}
+
+func TestRejectedMessagesWaitForRoomWithinTheMemoryLimit(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", numbers(0, 200), padded(1000))
+		c, rejected := r.listen("q"), 0
+		rejectAll := func() {
+			for got := c.take(); len(got) > 0; got = c.take() {
+				for _, d := range got {
+					c.settle(Settlement{Tag: d.Tag, Outcome: Reject})
+				}
+				rejected += len(got)
+			}
+		}
+		if r.withoutRoom(func() {
+			if rejectAll(); rejected < 10 || rejected > 100 {
+				r.Errorf("%d were rejected", rejected)
+			}
+		}); r.fateCount("q", deadLettered) == 0 {
+			r.Error("none became a dead letter")
+		}
+		rejectAll()
+		r.wantEqual("the deliveries", rejected, 200)
+		r.listen(dlq).expectToConsume(numbers(0, 200))
+	}, smallLimit)
+}
+
+func TestDelayedMessagesAndMovesWaitForRoom(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, c := r.connect(), r.listen("q")
+		p.send("q", "first second", with(message.ScheduledDelay, "5000"))
+		p.send("old", "moved")
+		move := func() (Progress, error) {
+			return r.Move(r.Context(), addressOf(list("old")[0]), addressOf(list("q")[0]), Selection{})
+		}
+		r.withoutRoom(func() {
+			progress, err := move()
+			r.wantError(err, ErrNoSpace)
+			r.wantEqual("those moved", progress.Affected, int64(0))
+		})
+		_, err := move()
+		r.must(err)
+		c.expect("first second moved")
+	})
+}
+
+func TestACancelledMoveGivesBackWhatWasWaitingForRoom(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("old", numbers(0, 20), padded(1000))
+		r.disk.setStatus(storage.Status{RoomBytes: 5500})
+		r.disk.hold(true)
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		progress, err := r.Move(ctx, addressOf(list("old")[0]), addressOf(list("new")[0]), Selection{})
+		r.wantError(err, context.DeadlineExceeded)
+		r.disk.hold(false)
+		r.wantEqual("those moved", progress.Affected, int64(5))
+		r.listen("old").expectToConsume(numbers(5, 20))
+	})
+}
+
+func TestACopyThatWaitsStopsNoOtherExpiryAndNoConsumer(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", "rejected", padded(2000))
+		p.send("q", "next")
+		p.send("mortal", "small", expiringIn(time.Minute))
+		r.disk.setStatus(storage.Status{RoomBytes: 1000})
+		c := r.listenWith("q", Subscription{Prefetch: 1})
+		c.take()
+		p.send("hog", numbers(0, 92), padded(10_000), transient)
+		r.wantEqual("tight memory", r.memory.isTight(), true)
+		c.answer(Reject, "rejected")
+		r.pass(2 * time.Minute)
+		c.expect("next")
+		r.listen(dlq).expect("small")
+	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) { p.QueueCursor = policy.VMCursor }))
+}
+
+func TestATransactionsRejectionIsNeverDeferred(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "poison")
+		c := r.listen("q")
+		tag := c.take()[0].Tag
+		commit := func(roomBytes int64) error {
+			tx := c.p.begin()
+			r.must(c.Settle(Settlement{Tag: tag, Outcome: Reject, Tx: tx}))
+			r.disk.setStatus(storage.Status{RoomBytes: roomBytes})
+			err := tx.Commit()
+			r.disk.setStatus(storage.Status{RoomBytes: 1})
+			c.p.sync()
+			return err
+		}
+		r.wantError(commit(1), ErrNoSpace)
+		r.must(commit(1000))
+		r.crash()
+		r.listen("q").expect("")
+		r.listen(dlq).expect("poison")
+	})
+}
+
+func TestAStopReturnsARejectionThatWaitsAndMarksItAlone(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "a b c")
+		c := r.listenWith("q", Subscription{Prefetch: 1})
+		c.take()
+		r.disk.setStatus(storage.Status{RoomBytes: 1})
+		c.answer(Reject, "a")
+		r.restart()
+		r.listen("q").expect("a' b c")
+	})
+}
+
+func TestEachMessageEndsOnceWhileTheDisksRoomComesAndGoes(t *testing.T) {
+	for seed := range uint64(20) {
+		bubble(t, func(r *rig) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			p, accepted, sent := r.connect(), map[string]int{}, 0
+			listen := func() *taker {
+				return r.listenWith("q", Subscription{Prefetch: 1 + random.IntN(9), Exclusive: random.IntN(4) == 0})
+			}
+			takers := []*taker{listen(), listen()}
+			for range 300 {
+				switch i := random.IntN(2); random.IntN(10) {
+				case 0:
+					r.disk.setStatus(storage.Status{RoomBytes: []int64{0, 1, 1, 3000}[random.IntN(4)]})
+				case 1, 2, 3:
+					traits := []trait{padded(random.IntN(4000)), inGroup(fmt.Sprint(random.IntN(3)))}
+					if random.IntN(3) == 0 {
+						traits = append(traits, expiringIn(time.Duration(random.IntN(2000))*time.Millisecond))
+					}
+					p.send("q", numbers(sent, sent+4), traits...)
+					sent += 4
+				case 4:
+					r.pass(time.Duration(random.IntN(700)) * time.Millisecond)
+				case 5:
+					r.must(takers[i].p.Close())
+					takers[i] = listen()
+				case 6:
+					retry := &policy.Retry{Limit: random.IntN(3), FirstDelay: time.Second, Delay: time.Second}
+					r.reload(func(s *policy.Settings) { s.Retries.Default = []*policy.Retry{nil, retry}[i] })
+				default:
+					for _, d := range takers[i].take() {
+						outcome := Outcome(random.IntN(4))
+						if takers[i].settle(Settlement{Tag: d.Tag, Outcome: outcome}); outcome == Accept {
+							accepted[string(d.Message.Body())]++
+						}
+					}
+				}
+			}
+			r.disk.setStatus(storage.Status{})
+			takers = append(takers, r.listen(dlq))
+			for range 50 {
+				r.pass(time.Minute)
+				for _, c := range takers {
+					for _, d := range c.consume() {
+						accepted[string(d.Message.Body())]++
+					}
+				}
+			}
+			for body := range strings.FieldsSeq(numbers(0, sent)) {
+				if accepted[body] != 1 {
+					r.Fatalf("seed %d: %s was accepted %d times", seed, body, accepted[body])
+				}
+			}
+		}, smallMemory(policy.Cursor(seed%2*2)))
+	}
+}
