@@ -68,6 +68,7 @@ func TestDiskFilledByScratchFiles(t *testing.T) {
 		d.drain(stored, 0, 20)
 		d.drain(spilled, 0, sent)
 		await()
+		d.free()
 		d.drain(stored, 20, 40)
 		d.send("/queue/roomy", 512, "persistent:true")
 		d.drain("/queue/roomy", 0, 512)
@@ -76,7 +77,7 @@ func TestDiskFilledByScratchFiles(t *testing.T) {
 	})
 }
 
-func TestABacklogThatHasGoneLeavesItsSpace(t *testing.T) {
+func TestABacklogThatHasGoneLeavesTheDisk(t *testing.T) {
 	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
 		const queue = "/queue/impatient.stored"
 		d.send(queue, 400, "persistent:true")
@@ -116,7 +117,6 @@ func TestLargeMessagesAreConsumedFromAFullDisk(t *testing.T) {
 		for range 2 {
 			c.Ack(c.Receive())
 		}
-		d.free()
 		d.expectRecovered()
 	})
 }
@@ -139,7 +139,6 @@ func TestASendLargerThanTheDisksRoomHoldsUpNoConsumer(t *testing.T) {
 			}
 		}
 		d.drain(queue, 0, 20)
-		d.free()
 		d.expectRecovered()
 	})
 }

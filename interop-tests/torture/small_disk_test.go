@@ -141,11 +141,12 @@ func (d *smallDisk) fillTo(left int64) {
 }
 
 // free undoes fillTo.
-func (d *smallDisk) free() { harness.Must(d.t, os.Remove(filepath.Join(d.mount, "filler"))) }
+func (d *smallDisk) free() { harness.Must(d.t, os.RemoveAll(filepath.Join(d.mount, "filler"))) }
 
 // expectRecovered checks that only what startHeldSend sent is left, and that the space is back.
 func (d *smallDisk) expectRecovered() {
 	d.t.Helper()
+	d.free()
 	d.Crash()
 	if depth := status(d.Broker).Depth; depth != d.patient {
 		d.t.Errorf("%d messages are left", depth)

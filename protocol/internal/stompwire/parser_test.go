@@ -231,6 +231,9 @@ func FuzzParser(f *testing.F) {
 			if frame.Command.precedesVersion() {
 				continue // it has no way to spell a value that ends in CR
 			}
+			if slices.ContainsFunc(frame.Headers, func(h Header) bool { return h.Name == "content-length" && strings.Contains(h.Value, "\r") }) {
+				continue // that is read as a space, before escapes are undone, and ferry writes its own
+			}
 			again, err := parsePieces(&Parser{Version: V12, MaxFrameBytes: testLimit}, V12.AppendFrame(nil, frame))
 			if err != nil || show(again...) != show(frame) {
 				t.Fatalf("%s came back as %s, %v", show(frame), show(again...), err)
