@@ -115,7 +115,7 @@ func appendMessageHeaders(dst []byte, v stompwire.Version, e *message.Envelope, 
 	seen := map[string]bool{}
 	for _, h := range headersOf(e, trail, isJSON) {
 		name, value := h.Name, h.Value
-		if seen[name] || isFrameHeader(name) {
+		if seen[name] || isFrameHeader(strings.TrimSpace(name)) { // A broker may trim it.
 			continue
 		}
 		if name == "" || strings.ContainsRune(name+value, 0) {
