@@ -33,9 +33,11 @@ function browse(page) {
     `--user-data-dir=${process.cwd()}/profile`, `--ignore-certificate-errors-spki-list=${serverKeyHash()}`,
     ...(process.getuid?.() === 0 ? ['--no-sandbox'] : []),
     page,
-  ], { stdio: 'ignore' });
+  ], { stdio: ['ignore', 'ignore', 'pipe'] });
   browser.on('error', fail);
-  browser.on('exit', () => (browser.killed ? process.exit() : fail('Chromium exited')));
+  // Chromium's children outlive it and still write to the profile. The pipe closes when the last has gone.
+  browser.stderr.resume();
+  browser.on('close', () => (browser.killed ? process.exit() : fail('Chromium exited')));
   return browser;
 }
 
