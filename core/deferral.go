@@ -32,7 +32,8 @@ func (u *upkeep) recountLocked() {
 	u.anyDeferred, u.rejectedBytes = false, 0
 	for i := range u.doomed {
 		d := &u.doomed[i]
-		if u.anyDeferred = u.anyDeferred || d.deferred; d.isRejection() {
+		u.anyDeferred = u.anyDeferred || d.deferred
+		if d.isRejection() {
 			u.rejectedBytes += costOf(d.entry.Data)
 		}
 	}

@@ -18,15 +18,11 @@ func (r *route) diskBytes(m message.Message, delayed bool, status *storage.Statu
 		return int64(len(m))
 	}
 	for i := 0; m.Persistent() && i < len(r.stops) && (bytes == 0 || status.CopyPerQueue); i++ {
-		if s := &r.stops[i]; s.stores() && s.takes(m) {
+		if s := &r.stops[i]; s.stores() && s.passes(s.envelopeOf(m)) {
 			bytes += int64(len(m))
 		}
 	}
 	return bytes
-}
-
-func (s *stop) takes(m message.Message) bool {
-	return s.passes(&message.Envelope{Message: m, Destination: s.destination()})
 }
 
 // hasDiskRoom reports whether claims of so many bytes fit, and asks the store for room if not.
@@ -56,8 +52,10 @@ func (ch *change) claimDisk(bytes int64) bool {
 	return true
 }
 
-func (s *Session) claimDisk(bytes int64) obstacle {
-	if bytes <= largeMessageBytes || s.pending().claimDisk(bytes) {
+// claimDisk keeps room for the pending change. Small sends alone need none.
+func (s *Session) claimDisk(sent, copied int64) obstacle {
+	bytes := sent + copied
+	if copied == 0 && sent <= largeMessageBytes || s.pending().claimDisk(bytes) {
 		return obstacle{}
 	}
 	return obstacle{limit: LimitDisk, bytes: bytes}
@@ -74,7 +72,7 @@ func (p *Producer) claimDisk(m message.Message, delayed bool) obstacle {
 	if len(m)*len(p.route.stops) <= largeMessageBytes && !delayed {
 		return obstacle{}
 	}
-	return p.session.claimDisk(p.route.diskBytes(m, delayed, p.session.storeStatus()))
+	return p.session.claimDisk(p.route.diskBytes(m, delayed, p.session.storeStatus()), 0)
 }
 
 // claimDisk weighs the transaction's sends together, and the copies that its rejections may need.
@@ -88,13 +86,7 @@ func (tx *Tx) claimDisk() obstacle {
 			copied += settled.consumer.copyBytes(settled.tag, settled.outcome)
 		}
 	}
-	if copied == 0 {
-		return tx.session.claimDisk(sent)
-	}
-	if !tx.session.pending().claimDisk(sent + copied) {
-		return obstacle{limit: LimitDisk, bytes: sent + copied}
-	}
-	return obstacle{}
+	return tx.session.claimDisk(sent, copied)
 }
 
 // copyBytes is the size of a delivery in a transaction, if its failure could make it a dead letter or a retry.

@@ -112,12 +112,14 @@ func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand,
 		}
 		lot, err = lot[n:], ch.commitAndWait(ctx)
 	}
-	p.Affected -= int64(len(lot))
-	rest := q.broker.newChange()
-	for _, e := range lot {
-		rest.remove(q, e, returned)
+	if len(lot) > 0 {
+		p.Affected -= int64(len(lot))
+		rest := q.broker.newChange()
+		for _, e := range lot {
+			rest.remove(q, e, returned)
+		}
+		rest.commit()
 	}
-	rest.commit()
 	return distinct(slices.Compact(targets)), err
 }
 

@@ -136,7 +136,8 @@ func (q *queue) tidy() {
 }
 
 // mayDoomLocked reports whether more messages may expire or be evicted now. No memory limit
-// holds a dead letter back, so a backlog on disk waits while memory is full.
+// holds a dead letter back, so a backlog on disk waits while memory is full. All wait while
+// an earlier copy waits for the disk, and at a stop.
 func (q *queue) mayDoomLocked() bool {
 	b, u := q.broker, &q.upkeep
 	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || u.anyDeferred || b.stopping.Load()

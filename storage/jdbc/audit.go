@@ -31,7 +31,10 @@ func Audit(ctx context.Context, base storage.Options, o Options, visit func(Flaw
 
 // checkMarker fails if the folder of an embedded database has a damaged marker.
 func checkMarker(base storage.Options, o Options) error {
-	if err := folder.Check(base.Dir, kind, folderVersion); sqldb.Options(o).IsEmbedded() && errors.Is(err, folder.ErrBadMarker) {
+	if !sqldb.Options(o).IsEmbedded() {
+		return nil
+	}
+	if err := folder.Check(base.Dir, kind, folderVersion); errors.Is(err, folder.ErrBadMarker) {
 		return err
 	}
 	return nil
