@@ -6,6 +6,8 @@ const maxTightRejectedBytes = 64 << 10
 // deferrals sums up those of a queue's doomed messages whose copies wait for the disk.
 type deferrals struct {
 	anyDeferred bool
+	// retried counts those that still waited after the last attempt.
+	retried int64
 	// rejectedBytes is the memory of those that came from consumers.
 	rejectedBytes int64
 	// restUntil is when to try them again.
@@ -29,14 +31,17 @@ func (u *upkeep) deferLocked(d departure) {
 
 // recountLocked follows an attempt. Until then, what was being tried still counts.
 func (u *upkeep) recountLocked() {
-	u.anyDeferred, u.rejectedBytes = false, 0
+	u.retried, u.rejectedBytes = 0, 0
 	for i := range u.doomed {
 		d := &u.doomed[i]
-		u.anyDeferred = u.anyDeferred || d.deferred
+		if d.deferred {
+			u.retried++
+		}
 		if d.isRejection() {
 			u.rejectedBytes += costOf(d.entry.Data)
 		}
 	}
+	u.anyDeferred = u.retried > 0
 }
 
 // isCloggedLocked reports whether deferred rejections hold all the memory that they may.

@@ -68,9 +68,13 @@ func TestRejectedMessagesWaitForRoomWithinTheMemoryLimit(t *testing.T) {
 			if rejectAll(); rejected < 10 || rejected > 100 {
 				r.Errorf("%d were rejected", rejected)
 			}
+			r.pass(time.Second)
+			r.wantEqual("those awaiting the disk", r.inspect("q").AwaitingDisk, int64(rejected))
+			r.wantEqual("what holds the consumer", r.inspect("q").Attached[0].HeldBy, LimitDisk)
 		}); r.fateCount("q", deadLettered) == 0 {
 			r.Error("none became a dead letter")
 		}
+		r.wantEqual("those awaiting the disk", r.inspect("q").AwaitingDisk, int64(0))
 		rejectAll()
 		r.wantEqual("the deliveries", rejected, 200)
 		r.listen(dlq).expectToConsume(numbers(0, 200))
@@ -89,7 +93,9 @@ func TestDelayedMessagesAndMovesWaitForRoom(t *testing.T) {
 			progress, err := move()
 			r.wantError(err, ErrNoSpace)
 			r.wantEqual("those moved", progress.Affected, int64(0))
+			r.wantEqual("delayed messages await the disk", r.Stats().DelayedAwaitDisk, true)
 		})
+		r.wantEqual("delayed messages await the disk", r.Stats().DelayedAwaitDisk, false)
 		_, err := move()
 		r.must(err)
 		c.expect("first second moved")

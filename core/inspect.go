@@ -104,6 +104,7 @@ func (b *Broker) Stats() BrokerStats {
 		Memory: Gauge{b.memory.used.Load(), limits.MemoryBytes}, Store: Gauge{status.UsedBytes, limits.StoreBytes},
 		Temp: Gauge{Limit: limits.TempBytes}, Destinations: Gauge{Limit: int64(limits.Destinations)},
 	}
+	stats.DelayedAwaitDisk = b.scheduler.awaitsDisk.Load()
 	if status.Err != nil {
 		stats.StoreError = status.Err.Error()
 	}

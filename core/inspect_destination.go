@@ -65,6 +65,7 @@ func (q *queue) detailLocked(d *DestinationDetail) {
 	if q.worst.deliveries > 0 && d.Depth+d.Retrying > 0 {
 		d.Redelivery = &Redelivery{MessageID: q.worst.id, Deliveries: q.worst.deliveries}
 	}
+	d.AwaitingDisk = q.upkeep.retried
 	if q.upkeep.fault != nil {
 		d.Fault = q.upkeep.fault.Error()
 	}
@@ -86,9 +87,13 @@ func (a *attachment) statsLocked() ConsumerStats {
 	defer c.mu.Unlock()
 	stats.Full, stats.Settled, stats.LastSettled = !a.isReady() || !c.hasRoomLocked(), c.settled, timeOf(c.lastSettled)
 	if q := a.queue; stats.Full && c.hasRoomLocked() && q.mustThrottleLocked(a) {
-		stats.HeldBy = LimitMemory
-		if !q.tight && q.flightLimit == q.memoryLimit {
+		switch {
+		case q.isCloggedLocked():
+			stats.HeldBy = LimitDisk
+		case !q.tight && q.flightLimit == q.memoryLimit:
 			stats.HeldBy = LimitDestinationMemory
+		default:
+			stats.HeldBy = LimitMemory
 		}
 	}
 	switch {

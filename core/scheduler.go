@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/storage"
@@ -29,6 +30,8 @@ type scheduler struct {
 	changed            chan struct{}
 	// recovered, until it has been counted, is the store as it was at the start.
 	recovered storage.Snapshot
+	// awaitsDisk says that the last lot did not all fit on the disk.
+	awaitsDisk atomic.Bool
 
 	// moving is held while delayed messages are delivered or cancelled, so that none is both.
 	moving sync.Mutex
@@ -202,6 +205,7 @@ func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 	}
 	s.moving.Lock()
 	defer s.moving.Unlock()
+	defer func() { s.awaitsDisk.Store(rest) }()
 	var records []storage.Record
 	for _, id := range [...]storage.QueueID{s.lasting, s.transient} {
 		lot, next, err := b.store.Due(storage.DueRange{

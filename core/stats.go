@@ -102,6 +102,8 @@ type BrokerStats struct {
 	StoreWarning string  `json:"storeWarning,omitempty"`
 	DiskFull     bool    `json:"diskFull"`
 	Sync         Latency `json:"sync"`
+	// DelayedAwaitDisk reports that delayed messages are due, and the disk has no room to deliver them.
+	DelayedAwaitDisk bool `json:"delayedAwaitDisk,omitempty"`
 }
 
 // DestinationStats describes a queue, a topic or a subscription. A topic holds
@@ -150,6 +152,8 @@ type DestinationDetail struct {
 	LastUnheard time.Time `json:"lastUnheard,omitzero"`
 	// Fault says why the cursor cannot read or spill messages, if it cannot.
 	Fault string `json:"fault,omitempty"`
+	// AwaitingDisk counts the messages whose dead letter or retry has found no room. They are in InFlight.
+	AwaitingDisk int64 `json:"awaitingDisk,omitempty"`
 	// Redelivery is the message still here that has come back most often, if any has.
 	Redelivery *Redelivery `json:"redelivery,omitempty"`
 
@@ -180,7 +184,7 @@ type ConsumerStats struct {
 	// Full reports that it can be given nothing more for now.
 	Full bool `json:"full"`
 	// HeldBy, if it has room of its own, is the limit that keeps more from being in
-	// flight: LimitDestinationMemory or LimitMemory.
+	// flight: LimitDestinationMemory, LimitMemory or LimitDisk.
 	HeldBy string `json:"heldBy,omitempty"`
 	// Unsettled counts the messages that it holds, the oldest of them since HeldSince.
 	Unsettled int64     `json:"unsettled"`

@@ -222,3 +222,43 @@ func TestABacklogIsCopiedOnAFullDisk(t *testing.T) {
 		})
 	}
 }
+
+func TestExplainBlamesTheDiskForCopiesThatWait(t *testing.T) {
+	onEachSmallDisk(t, func(t *testing.T, d *smallDisk) {
+		const count = 200
+		explain := func(queue string) string {
+			_, findings := d.Get("/api/v1/destinations/" + queue + "/explain")
+			return findings
+		}
+		d.send("/queue/rejected", count, "persistent:true")
+		c, rejected := harness.ConnectStomp(t, d.STOMP), 0
+		for range 100 {
+			c.Send("/queue/late", bulky(0), "persistent:true", "AMQ_SCHEDULED_DELAY:5000")
+		}
+		c.Subscribe("/queue/rejected", "ack:client-individual")
+		var findings string
+		harness.Eventually(t, "the consumer to be held", func() bool {
+			d.fillTo(1 << 20)
+			m, err := c.Next(4 * time.Second) // long enough for a consumer to count as stalled
+			if err == nil {
+				c.Write("NACK", "", "id:"+m.Headers["ack"])
+				rejected++
+			}
+			findings = explain("rejected")
+			return err != nil
+		})
+		if !strings.Contains(findings, `"awaiting-disk"`) || strings.Contains(findings, "connections close") {
+			t.Errorf("after %d rejections: %s", rejected, findings)
+		}
+		harness.Eventually(t, "explain to find delayed messages late", func() bool {
+			d.fillTo(1 << 20)
+			return strings.Contains(explain("late"), `"awaiting-disk"`)
+		})
+
+		d.free()
+		for ; rejected < count; rejected++ {
+			c.Write("NACK", "", "id:"+c.Receive().Headers["ack"])
+		}
+		harness.Eventually(t, "the findings to go", func() bool { return !strings.Contains(explain("rejected")+explain("late"), "awaiting-disk") })
+	})
+}

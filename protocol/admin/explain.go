@@ -86,7 +86,7 @@ func (s *scene) check(d *core.DestinationDetail) []Finding {
 	default:
 		found = append(s.checkSelectors(d, consumers), s.checkStalls(d, consumers)...)
 	}
-	found = slices.Concat(found, checkRedelivery(d), checkCursor(d), s.checkBlocked(d))
+	found = slices.Concat(found, checkRedelivery(d), checkCursor(d), checkCopies(d), s.checkBlocked(d))
 	for i := range found {
 		found[i].Destination = d.Address
 	}

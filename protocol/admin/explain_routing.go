@@ -267,11 +267,19 @@ func checkRedelivery(d *core.DestinationDetail) []Finding {
 	return []Finding{f}
 }
 
-// checkDelays tells of messages that are not yet due, at an address or anywhere.
+// checkDelays tells of messages that are not yet due, or late, at an address or anywhere.
 func (s *scene) checkDelays(at core.Address, b core.Backlog) []Finding {
 	list, cancel := command("scheduled"), command("scheduled cancel")
 	if at != "" {
 		list, cancel = command("scheduled", at), command("scheduled cancel", at)
+	}
+	if n := b.Scheduled + b.Retrying; n > 0 && s.broker.DelayedAwaitDisk {
+		return []Finding{{
+			Cause: "awaiting-disk", Severity: Problem, Destination: at,
+			Summary:  "The disk has no room to deliver delayed messages, so those that are due are late.",
+			Evidence: []string{fmt.Sprintf("Due or not, the delays here hold %s. %s shows when each is due.", count(n, "message"), list)},
+			Fix:      freeTheDisk + " They then go on by themselves.",
+		}}
 	}
 	var found []Finding
 	if b.Scheduled > 0 {

@@ -17,6 +17,8 @@ const (
 	blockedTime = time.Second
 	// nearlyFullPercent is the use of a limit that is worth a warning.
 	nearlyFullPercent = 90
+
+	freeTheDisk = "Free some space on the disk, or consume or purge what the store holds."
 )
 
 // limitWords names each limit that can block a producer.
@@ -53,7 +55,7 @@ func (s *scene) checkBlocked(d *core.DestinationDetail) []Finding {
 		}
 		switch p.Limit {
 		case core.LimitDisk:
-			f.Fix = "Free some space on the disk, or consume or purge what the store holds."
+			f.Fix = freeTheDisk
 		case core.LimitStoreFailing:
 			f.Fix = "Mend the disk or the database. The sends then go on by themselves."
 		case core.LimitStoreBehind:
@@ -134,6 +136,24 @@ func checkCursor(d *core.DestinationDetail) []Finding {
 	}}
 }
 
+// checkCopies finds dead letters and retries that the disk has no room for.
+func checkCopies(d *core.DestinationDetail) []Finding {
+	if d.AwaitingDisk == 0 {
+		return nil
+	}
+	f := Finding{
+		Cause: "awaiting-disk", Severity: Problem,
+		Summary: fmt.Sprintf("The disk has no room for the dead letters or retries of %s.", d.Address),
+		Evidence: []string{fmt.Sprintf("That keeps %s in flight with no consumer, and no more expire or are evicted meanwhile.",
+			count(d.AwaitingDisk, "message"))},
+		Fix: freeTheDisk + " They then go on by themselves.",
+	}
+	if slices.ContainsFunc(d.Attached, func(c core.ConsumerStats) bool { return c.HeldBy == core.LimitDisk }) {
+		f.Evidence = append(f.Evidence, "They hold all the memory that they may, so nothing more is delivered.")
+	}
+	return []Finding{f}
+}
+
 func (s *scene) checkLimits() []Finding {
 	var found []Finding
 	for _, l := range []struct {
@@ -185,7 +205,7 @@ func (s *scene) checkStore() []Finding {
 			Cause: "store-failing", Severity: Problem,
 			Summary:  "The disk is down to its reserve, so new persistent messages are held back.",
 			Evidence: s.useOf(core.LimitDisk, ""),
-			Fix:      "Free some space on the disk, or consume or purge what the store holds.",
+			Fix:      freeTheDisk,
 		}}
 	default:
 		return nil

@@ -331,6 +331,7 @@ components:
             storeError: {type: string, description: Why the store is holding its writes.}
             storeWarning: {type: string, description: What is wrong with a store that still confirms writes.}
             diskFull: {type: boolean}
+            delayedAwaitDisk: {type: boolean, description: "Delayed messages are due, and the disk has no room to deliver them."}
             sync: {$ref: "#/components/schemas/Latency", description: How long confirmed writes take.}
             bridges: {type: array, items: {$ref: "#/components/schemas/Bridge"}}
             listeners:
@@ -393,6 +394,7 @@ components:
             subscriptions: {type: array, items: {$ref: "#/components/schemas/DestinationStats"}, description: A topic's deepest thousand.}
             lastUnheard: {type: string, format: date-time, description: When a topic's message last reached nobody.}
             fault: {type: string, description: Why the cursor cannot read or spill messages.}
+            awaitingDisk: {type: integer, description: The messages whose dead letter or retry has found no room. They count as in flight.}
             redelivery:
               type: object
               description: The message that has come back most often, if any has.
@@ -420,7 +422,7 @@ components:
         groups: {type: integer, description: The message groups that it owns.}
         prefetch: {type: integer, description: 0 if it is bound by AMQP credit or by its socket alone.}
         full: {type: boolean, description: Whether it can be given nothing more for now.}
-        heldBy: {type: string, enum: [destinationMemory, memory], description: "The limit that keeps more from being in flight, if it has room of its own."}
+        heldBy: {type: string, enum: [destinationMemory, memory, disk], description: "The limit that keeps more from being in flight, if it has room of its own."}
         unsettled: {type: integer}
         heldSince: {type: string, format: date-time, description: When it was given its oldest unsettled message.}
         settled: {type: integer}
@@ -465,7 +467,7 @@ components:
           type: string
           enum: [no-consumer, wrong-kind, near-miss, dead-letters, prefetch-full, unacknowledged, no-credit, selector-mismatch,
             in-flight-limit, group-stalled, exclusive-stalled, paused, delayed, retrying, redelivery-loop, producer-blocked, offline-subscriber,
-            restart-loss, limit-near, store-failing, bridge-down]
+            restart-loss, limit-near, store-failing, awaiting-disk, bridge-down]
         severity: {type: string, enum: [problem, warning, notice]}
         destination: {type: string}
         summary: {type: string}
