@@ -11,8 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/syndtr/goleveldb/leveldb/util"
-
 	"github.com/ferrymq/ferry/storage/internal/paged"
 	"github.com/ferrymq/ferry/storage/journal"
 	"github.com/ferrymq/ferry/storage/vfs"
@@ -22,23 +20,26 @@ func TestCompactionSurvivesFailingToCleanUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs := vfs.NewMem()
 		table := &table{files: files{fs, "index"}}
-		if err := table.Open(); err != nil {
-			t.Fatal(err)
-		}
-		if err := table.Write([]paged.Row{{Key: []byte("k"), Value: []byte("v")}}); err != nil {
-			t.Fatal(err)
-		}
-		// The first table is the flushed log, and the second the compaction's.
+		// Each reopening flushes the log to a table, and the one after those is the compaction's.
+		const flushes = 4 // opt.DefaultCompactionL0Trigger
 		var syncs atomic.Int64
 		fs.SetHook(func(op vfs.Op) error {
-			if strings.HasSuffix(op.Path, ".ldb") && (op.Kind == "remove" || op.Kind == "sync" && syncs.Add(1) == 2) {
+			if strings.HasSuffix(op.Path, ".ldb") && (op.Kind == "remove" || op.Kind == "sync" && syncs.Add(1) == flushes+1) {
 				return syscall.EIO
 			}
 			return nil
 		})
-		_ = table.db.CompactRange(util.Range{}) // it may return before the retry
+		if err := table.Open(); err != nil {
+			t.Fatal(err)
+		}
+		// A CompactRange that fails would trip the race detector: goleveldb then sends on a closed channel, and recovers.
+		for range flushes {
+			if err := errors.Join(table.Write([]paged.Row{{Key: []byte("k"), Value: []byte("v")}}), table.reopen()); err != nil {
+				t.Fatal(err)
+			}
+		}
 		time.Sleep(time.Minute)
-		if value, err := table.Get([]byte("k")); string(value) != "v" || syncs.Load() != 3 {
+		if value, err := table.Get([]byte("k")); string(value) != "v" || syncs.Load() != flushes+2 {
 			t.Errorf("got %q, %v after %d syncs", value, err, syncs.Load())
 		}
 		_ = table.Close() // it never fails
