@@ -79,12 +79,8 @@ func (p *Producer) fullQueueFor(m message.Message) obstacle {
 }
 
 func (s *stop) reaches(q *queue, m message.Message, sender *Session) bool {
-	e := s.envelopeOf(m)
-	return s.passes(e) && (q.subscription == nil || q.subscription.wants(e, sender))
-}
-
-func (s *stop) envelopeOf(m message.Message) *message.Envelope {
-	return &message.Envelope{Message: m, Destination: s.destination()}
+	e := message.Envelope{Message: m, Destination: s.destination()}
+	return s.passes(&e) && (q.subscription == nil || q.subscription.wants(&e, sender))
 }
 
 // someQueue reports whether the route leads to a queue or a subscription that passes test.

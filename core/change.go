@@ -35,7 +35,7 @@ type change struct {
 	current  placing
 	envelope message.Envelope
 	now      int64
-	// lastRoute is the latest that forward has used.
+	// lastRoute is the latest that routeTo has worked out.
 	lastRoute *route
 
 	// What commit leaves for landing.

@@ -92,6 +92,8 @@ type item struct {
 	// at is when it was dispatched, in epoch milliseconds.
 	at    int64
 	state itemState
+	// excused says that the disk refused the commit that settled it, so its return counts toward no retry limit.
+	excused bool
 }
 
 type itemState uint8

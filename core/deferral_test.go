@@ -13,6 +13,8 @@ import (
 	"github.com/ferrymq/ferry/storage"
 )
 
+var noRoom = storage.Status{Full: true, RoomBytes: 1}
+
 // withoutRoom runs a step on a disk that has none, and fails if a message is stored meanwhile.
 func (r *rig) withoutRoom(step func()) {
 	r.Helper()
@@ -25,7 +27,7 @@ func (r *rig) withoutRoom(step func()) {
 		}
 		return n
 	}
-	r.disk.setStatus(storage.Status{Full: true, RoomBytes: 1})
+	r.disk.setStatus(noRoom)
 	before := adds()
 	step()
 	r.wantEqual("the messages stored", adds(), before)
@@ -209,6 +211,148 @@ func TestEachMessageEndsOnceWhileTheDisksRoomComesAndGoes(t *testing.T) {
 			r.disk.setStatus(storage.Status{})
 			takers = append(takers, r.listen(dlq))
 			for range 50 {
+				r.pass(time.Minute)
+				for _, c := range takers {
+					for _, d := range c.consume() {
+						accepted[string(d.Message.Body())]++
+					}
+				}
+			}
+			for body := range strings.FieldsSeq(numbers(0, sent)) {
+				if accepted[body] != 1 {
+					r.Fatalf("seed %d: %s was accepted %d times", seed, body, accepted[body])
+				}
+			}
+		}, smallMemory(policy.Cursor(seed%2*2)))
+	}
+}
+
+func TestWaitingDeadLettersLeaveMemoryForOthers(t *testing.T) {
+	for _, apart := range []time.Duration{0, time.Second} {
+		bubble(t, func(r *rig) {
+			p := r.connect()
+			for i := range 40 {
+				p.send(fmt.Sprint("q", i), numbers(0, 30), padded(10_000), expiringIn(time.Hour+time.Duration(i)*apart))
+				r.pass(time.Millisecond)
+			}
+			r.disk.setStatus(noRoom)
+			r.pass(time.Hour + time.Minute)
+			r.must(p.producer("live").Send(build("x", transient), nil))
+			r.disk.setStatus(storage.Status{})
+			r.pass(time.Minute)
+			r.wantEqual("the dead letters", r.inspect(dlq).Depth, int64(40*30))
+		}, brokerMemory(8<<20))
+	}
+}
+
+func TestACopyThatNeverFitsHoldsUpNoneThatDoes(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, c := r.connect(), r.listen("q")
+		p.send("q", "huge", padded(400_000))
+		p.send("q", "small")
+		p.send("mortal", "stale", expiringIn(time.Minute))
+		c.take()
+		r.disk.setStatus(noRoom)
+		c.answer(Reject, "huge small")
+		r.disk.setStatus(storage.Status{RoomBytes: 10_000})
+		r.pass(2 * time.Minute)
+		r.listen(dlq).expect("small stale")
+	}, brokerMemory(1<<20))
+}
+
+func TestWaitingForRoomWritesNothingAndCountsEachOnce(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.connect().send("q", "a b c", padded(40_000))
+		c := r.listenWith("q", Subscription{Prefetch: 1})
+		c.take()
+		r.disk.setStatus(noRoom)
+		c.answer(Reject, "a")
+		c.expect("b")
+		r.pass(time.Second)
+		syncs := r.disk.syncs
+		r.pass(time.Minute)
+		r.wantEqual("the syncs", r.disk.syncs, syncs)
+		c.answer(Accept, "b")
+		c.expect("c")
+	}, smallLimit)
+}
+
+func TestEvictionThatNeedsNoDiskGoesOn(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.listenWith("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2}).take()
+		p := r.connect()
+		p.send("/topic/t", "a b c")
+		r.disk.setStatus(noRoom)
+		p.send("/topic/t", "d", transient)
+		r.pass(time.Second)
+		if n, err := p.fill(p.producer("/topic/t"), transient); err != nil {
+			r.Errorf("the publisher is held after %d: %v", n, err)
+			r.Errorf("a send elsewhere: %v", r.connect().producer("other").Send(build("x", transient), nil))
+		}
+	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) { p.SubscriberCursor = policy.VMCursor }))
+}
+
+func TestEachMessageEndsOnceThroughCommitsMovesAndRestartsWithoutRoom(t *testing.T) {
+	for seed := range uint64(20) {
+		bubble(t, func(r *rig) {
+			random := rand.New(rand.NewPCG(seed, 2))
+			accepted, sent := map[string]int{}, 0
+			var p *peer
+			var c *taker
+			join := func() { p, c = r.connect(), r.listenWith("q", Subscription{Prefetch: 1 + random.IntN(9)}) }
+			join()
+			at := func(name string) Address { return addressOf(list(name)[0]) }
+			for range 200 {
+				switch random.IntN(14) {
+				case 0, 1:
+					r.disk.setStatus(storage.Status{RoomBytes: []int64{0, 1, 1, 5000}[random.IntN(4)]})
+				case 2, 3, 4:
+					traits := []trait{padded(random.IntN(4000))}
+					if random.IntN(3) == 0 {
+						traits = append(traits, expiringIn(time.Duration(random.IntN(2000))*time.Millisecond))
+					}
+					p.send([]string{"q", "q", "side"}[random.IntN(3)], numbers(sent, sent+4), traits...)
+					sent += 4
+				case 5:
+					r.pass(time.Duration(random.IntN(900)) * time.Millisecond)
+				case 6:
+					[]func(){r.crash, r.restart}[random.IntN(2)]()
+					join()
+				case 7:
+					retry := &policy.Retry{Limit: random.IntN(3), FirstDelay: time.Second, Delay: time.Second}
+					r.reload(func(s *policy.Settings) { s.Retries.Default = []*policy.Retry{nil, retry}[random.IntN(2)] })
+				case 8:
+					_, _ = r.Move(r.Context(), at("side"), at("q"), Selection{})
+				case 9:
+					_, _ = r.Replay(r.Context(), at(dlq), Selection{})
+				case 10, 11:
+					tx := c.p.begin()
+					var ok []string
+					for _, d := range c.take() {
+						outcome := Outcome(random.IntN(4))
+						r.must(c.Settle(Settlement{Tag: d.Tag, Outcome: outcome, Tx: tx, Forget: true}))
+						if outcome == Accept {
+							ok = append(ok, string(d.Message.Body()))
+						}
+					}
+					if tx.Commit() == nil {
+						for _, body := range ok {
+							accepted[body]++
+						}
+					}
+					c.p.sync()
+				default:
+					for _, d := range c.take() {
+						outcome := Outcome(random.IntN(4))
+						if c.settle(Settlement{Tag: d.Tag, Outcome: outcome}); outcome == Accept {
+							accepted[string(d.Message.Body())]++
+						}
+					}
+				}
+			}
+			r.disk.setStatus(storage.Status{})
+			takers := []*taker{c, r.listen(dlq), r.listen("side")}
+			for range 5 {
 				r.pass(time.Minute)
 				for _, c := range takers {
 					for _, d := range c.consume() {

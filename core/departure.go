@@ -1,20 +1,10 @@
 package core
 
 import (
-	"fmt"
-	"math"
-	"math/rand/v2"
-	"time"
-
 	"github.com/ferrymq/ferry/core/message"
-	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/cursors"
 	"github.com/ferrymq/ferry/storage"
 )
-
-// deadLetterRest is how long a dead letter that is rejected again stays away
-// from its queue. It has nowhere further to go, and is not to be lost.
-const deadLetterRest = time.Minute
 
 // Outcome is what a consumer says of a delivery.
 type Outcome uint8
@@ -47,7 +37,7 @@ type departure struct {
 	cause      string
 	// fate is returned if it goes back to its place.
 	fate fate
-	// deferred keeps it taken, among its queue's doomed, until the disk has room for its copy.
+	// deferred keeps it taken until the disk has room for its copy.
 	deferred bool
 	// transacted says that a commit has claimed that room.
 	transacted bool
@@ -67,10 +57,7 @@ func (ch *change) decideFates() {
 			d.fate = acknowledged
 		case d.outcome == Release || d.outcome == decided || d.queue.deleted.Load():
 		default:
-			d.deferred = false
-			if ch.decideFailure(d); d.deferred {
-				d.fate = returned
-			}
+			ch.decideFailure(d)
 		}
 		if d.entry.Stored && d.fate != returned {
 			ch.batch.Removes = append(ch.batch.Removes, storage.Remove{Key: d.key(), Due: d.entry.Due, Size: len(d.entry.Data)})
@@ -82,156 +69,63 @@ func (d *departure) key() storage.Key {
 	return storage.Key{Queue: d.queue.id, Priority: d.entry.Priority, Seq: d.entry.Seq}
 }
 
+// decideFailure adds to the change what becomes of d, or defers d if the disk has no room for its copy.
 func (ch *change) decideFailure(d *departure) {
-	q := d.queue
-	e := q.envelopeOf(&d.entry, decodeNote(d.entry.Note))
-	e.Note = e.Note.Clone()
-	switch d.outcome {
-	case expired:
-		d.fate = expiredAway
-		ch.deadLetter(d, &e, "expired at "+time.UnixMilli(d.entry.Due).UTC().Format(time.RFC3339))
-	case evicted:
-		d.fate = droppedEvicted
-		if ch.deadLetter(d, &e, "evicted from a slow subscriber's backlog by the pending-message limit") {
-			d.fate = deadLettered
-		}
-	default:
-		e.Note.Deliveries++
-		ch.decideRedelivery(d, &e)
+	v := ch.judge(d)
+	if d.deferred = !d.transacted && !ch.claimCopy(v.diskBytes(ch.broker)); d.deferred {
+		d.fate = returned
+		return
 	}
-}
-
-func (ch *change) decideRedelivery(d *departure, e *message.Envelope) {
-	q, note := d.queue, e.Note
-	retry := q.retry.Load()
-	isDead := note.Cause != ""
-	fleeting := q.subscription != nil && !q.subscription.durable // A retry would have nowhere to return to.
-	if d.outcome == abandoned && (retry == nil || isDead || fleeting) {
-		d.outcome = lost
-	}
-	if d.outcome != lost {
-		note.Failures++
-	}
-	exhausted := retry != nil && !isDead && retry.Limit >= 0 && int(note.Failures) > retry.Limit
-	switch {
-	case d.outcome == lost || d.outcome == Fail && !exhausted:
-		d.entry.Note = note.Encode()
+	switch d.fate = v.fate; {
+	case v.grave != nil:
+		ch.deadLetter(d.queue, &v)
+	case v.fate == retried:
+		ch.retryLater(d, &v)
+	case v.fate == returned:
+		d.entry.Note = v.envelope.Note.Encode()
 		if d.entry.Stored {
 			ch.batch.Notes = append(ch.batch.Notes, storage.NoteChange{Key: d.key(), Note: d.entry.Note})
 		}
-	case fleeting:
-		d.fate = droppedRejected
-	case isDead:
-		ch.retryLater(d, e, deadLetterRest)
-	case retry != nil && !exhausted:
-		ch.retryLater(d, e, retryDelay(retry, note.Failures))
-	case retry != nil && retry.Discard, retry == nil && ch.broker.rules.Load().DiscardWithoutRetry:
-		d.fate = droppedRejected
-	case ch.deadLetter(d, e, d.describe(retry)):
-		d.fate = deadLettered
-	default:
-		d.fate = droppedRejected
 	}
-}
-
-func (d *departure) describe(retry *policy.Retry) string {
-	cause := "rejected by its consumer"
-	switch d.outcome {
-	case Fail:
-		cause = "failed at its consumer"
-	case abandoned:
-		cause = "its consumer disconnected without acknowledging it"
-	}
-	if retry != nil {
-		cause += fmt.Sprintf(", past the limit of %d redeliveries", retry.Limit)
-	}
-	if d.cause != "" {
-		cause += ": " + d.cause
-	}
-	return cause
-}
-
-// retryDelay returns the wait after a message's nth failure.
-func retryDelay(r *policy.Retry, failures uint32) time.Duration {
-	const longest = 100 * 365 * 24 * time.Hour
-	delay := float64(r.FirstDelay)
-	switch {
-	case failures <= 1:
-	case r.Multiplier <= 1:
-		delay = float64(r.Delay)
-	case r.FirstDelay > 0:
-		delay *= math.Pow(r.Multiplier, float64(failures-1))
-	case r.Delay > 0:
-		delay = float64(r.Delay) * math.Pow(r.Multiplier, float64(failures-2))
-	}
-	if r.MaxDelay > 0 {
-		delay = min(delay, float64(r.MaxDelay))
-	}
-	return time.Duration(min(delay, float64(longest)) * (1 + r.Jitter*(2*rand.Float64()-1)))
 }
 
 // retryLater moves a message to the delayed ones, to return to the tail of its queue.
-func (ch *change) retryLater(d *departure, e *message.Envelope, delay time.Duration) {
-	if !ch.mayCopy(d) {
-		return
-	}
+func (ch *change) retryLater(d *departure, v *verdict) {
+	e := &v.envelope
 	note := e.Note
 	note.Retry, note.Destination = true, e.Destination
 	if sub := d.queue.subscription; sub != nil {
 		note.ClientID, note.Subscription = sub.clientID, sub.name
 	}
-	ch.placeDelayed(e.Message, note, ch.time()+delay.Milliseconds(), d.entry.Stored)
-	d.fate = retried
+	ch.placeDelayed(e.Message, note, ch.time()+v.delay.Milliseconds(), d.entry.Stored)
 }
 
-// keepsDeadLetter reports whether the dead-letter strategy wants a message.
-func (q *queue) keepsDeadLetter(e *message.Envelope, outcome Outcome) bool {
-	strategy := &q.policy.Load().DeadLetter
-	switch {
-	case strategy.Strategy == policy.Discard, e.Note != nil && e.Note.Cause != "", outcome == expired && !strategy.KeepExpired:
-		return false
-	case e.Persistent() || strategy.KeepNonPersistent:
-		return true
-	default:
-		return strategy.KeepRejected && outcome != expired && outcome != evicted
-	}
-}
-
-// deadLetter sends a message on as its policy says, and reports whether that is anywhere.
-func (ch *change) deadLetter(d *departure, e *message.Envelope, cause string) bool {
-	q := d.queue
-	if !q.keepsDeadLetter(e, d.outcome) {
-		return false
-	}
-	if !ch.mayCopy(d) {
-		return false
-	}
+func (ch *change) deadLetter(q *queue, v *verdict) {
+	e := &v.envelope
 	note := &message.Note{
-		Origin: e.Destination, Cause: cause, DiedAt: ch.time(), Attempts: e.Note.Deliveries,
+		Origin: e.Destination, Cause: v.cause, DiedAt: ch.time(), Attempts: e.Note.Deliveries,
 		ReplacesExpires: true, Persistent: true, JobID: e.Note.JobID,
 	}
-	if sub := q.subscription; sub != nil && sub.durable {
-		note.ClientID, note.Subscription = sub.clientID, sub.name
+	note.ClientID, note.Subscription = q.durableName()
+	if lifetime := q.policy.Load().DeadLetter.Lifetime; lifetime > 0 {
+		note.Expires = ch.time() + lifetime.Milliseconds()
 	}
-	strategy := &q.policy.Load().DeadLetter
-	if strategy.Lifetime > 0 {
-		note.Expires = ch.time() + strategy.Lifetime.Milliseconds()
+	ch.forward(v.grave, e.Message, note)
+	ch.broker.adviseOfMessage("MessageDLQd", e, v.cause)
+}
+
+// routeTo works a route out once for a run of the broker's own sends.
+func (ch *change) routeTo(to message.Destination) *route {
+	if ch.lastRoute == nil || ch.lastRoute.to[0] != to || ch.lastRoute.isStale(ch.broker) {
+		ch.lastRoute = ch.broker.routeTo(to)
 	}
-	target, ok := strategy.Target(e.Destination, note.ClientID, note.Subscription)
-	if ok {
-		ch.forward(target, e.Message, note)
-		ch.broker.adviseOfMessage("MessageDLQd", e, cause)
-	}
-	return ok
+	return ch.lastRoute
 }
 
 // forward sends a message on the broker's own behalf. No right or limit stops it.
-func (ch *change) forward(to message.Destination, m message.Message, note *message.Note) {
-	if ch.lastRoute == nil || ch.lastRoute.to[0] != to {
-		ch.lastRoute = ch.broker.routeTo(to)
-	}
+func (ch *change) forward(r *route, m message.Message, note *message.Note) {
 	ch.hold(costOf(m))
-	ch.send(ch.lastRoute, m, note, nil)
+	ch.send(r, m, note, nil)
 }
 
 // depart takes the departures out of their queues, or puts them back.

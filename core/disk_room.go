@@ -12,17 +12,40 @@ import (
 // broker's own copies go on past that: dead letters, retries, moves and messages that come
 // due. Each leaves an original to be reclaimed, and waits when it gets ahead of that.
 
-// diskBytes is how much the store writes for a message that is sent on the route now.
-func (r *route) diskBytes(m message.Message, delayed bool, status *storage.Status) (bytes int64) {
-	if delayed {
-		return int64(len(m))
+// diskBytes is how much the store writes for a message that is sent on the route now. note may be nil.
+func (r *route) diskBytes(m message.Message, note *message.Note, store storage.Store) (bytes int64) {
+	e := message.Envelope{Message: m, Note: note}
+	if !e.Persistent() {
+		return 0
 	}
-	for i := 0; m.Persistent() && i < len(r.stops) && (bytes == 0 || status.CopyPerQueue); i++ {
-		if s := &r.stops[i]; s.stores() && s.passes(s.envelopeOf(m)) {
+	perQueue := len(r.stops) > 1 && store.Status().CopyPerQueue
+	for i := 0; i < len(r.stops) && (bytes == 0 || perQueue); i++ {
+		s := &r.stops[i]
+		if e.Destination = s.destination(); s.stores() && s.passes(&e) {
 			bytes += int64(len(m))
 		}
 	}
 	return bytes
+}
+
+// sentBytes is diskBytes for a client's message. The store has a delayed one once, even if it is not persistent.
+func (s *Session) sentBytes(r *route, m message.Message, delayed bool) int64 {
+	if delayed {
+		return int64(len(m))
+	}
+	return r.diskBytes(m, nil, s.broker.store)
+}
+
+// diskBytes is how much the store writes for the dead letter or the retry, if there is one.
+func (v *verdict) diskBytes(b *Broker) int64 {
+	switch m := v.envelope.Message; {
+	case v.grave != nil:
+		return v.grave.diskBytes(m, &message.Note{Persistent: true, Origin: v.envelope.Destination, Cause: v.cause}, b.store)
+	case v.fate == retried:
+		return int64(len(m))
+	default:
+		return 0
+	}
 }
 
 // hasDiskRoom reports whether claims of so many bytes fit, and asks the store for room if not.
@@ -52,8 +75,8 @@ func (ch *change) claimDisk(bytes int64) bool {
 	return true
 }
 
-// claimDisk keeps room for the pending change. Small sends alone need none.
-func (s *Session) claimDisk(sent, copied int64) obstacle {
+// obstacleOnDisk keeps room for the pending change, or says that there is none. Small sends alone need none.
+func (s *Session) obstacleOnDisk(sent, copied int64) obstacle {
 	bytes := sent + copied
 	if copied == 0 && sent <= largeMessageBytes || s.pending().claimDisk(bytes) {
 		return obstacle{}
@@ -72,47 +95,40 @@ func (p *Producer) claimDisk(m message.Message, delayed bool) obstacle {
 	if len(m)*len(p.route.stops) <= largeMessageBytes && !delayed {
 		return obstacle{}
 	}
-	return p.session.claimDisk(p.route.diskBytes(m, delayed, p.session.storeStatus()), 0)
+	return p.session.obstacleOnDisk(p.session.sentBytes(p.route, m, delayed), 0)
 }
 
 // claimDisk weighs the transaction's sends together, and the copies that its rejections may need.
 func (tx *Tx) claimDisk() obstacle {
+	s := tx.session
 	var sent, copied int64
 	for _, send := range tx.sends {
-		sent += send.route.diskBytes(send.message, send.timetable != nil, tx.session.storeStatus())
+		sent += s.sentBytes(send.route, send.message, send.timetable != nil)
 	}
 	for _, settled := range tx.settled {
-		if settled.outcome == Reject || settled.outcome == Fail {
-			copied += settled.consumer.copyBytes(settled.tag, settled.outcome)
+		if c := settled.consumer; (settled.outcome == Reject || settled.outcome == Fail) && !c.spec.Browse {
+			v := s.pending().judge(c.departureOf(settled.tag, settled.outcome))
+			copied += v.diskBytes(s.broker)
 		}
 	}
-	return tx.session.claimDisk(sent, copied)
+	return s.obstacleOnDisk(sent, copied)
 }
 
-// copyBytes is the size of a delivery in a transaction, if its failure could make it a dead letter or a retry.
-func (c *Consumer) copyBytes(tag Tag, outcome Outcome) int64 {
+// departureOf is how a delivery in a transaction would leave.
+func (c *Consumer) departureOf(tag Tag, outcome Outcome) *departure {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	it := &c.sent.values()[c.indexLocked(tag)]
-	if c.spec.Browse || outcome == Fail && it.attachment.queue.retry.Load() == nil {
-		return 0
-	}
-	return int64(len(it.entry.Data))
+	return &departure{queue: it.attachment.queue, entry: it.entry, outcome: outcome}
 }
 
 // claimCopy keeps room for the broker's own copy of a message.
-func (ch *change) claimCopy(data []byte) bool {
-	if ch.claimDisk(int64(len(data))) {
+func (ch *change) claimCopy(bytes int64) bool {
+	if bytes == 0 || ch.claimDisk(bytes) {
 		return true
 	}
 	if b, now := ch.broker, nowMillis(); now-b.copyWaitedAt.Swap(now) > stallLogInterval.Milliseconds() {
 		b.log.Warn().Msg("the disk has no room for dead letters, retries, moves or delayed messages; they wait for it")
 	}
 	return false
-}
-
-// mayCopy reports whether a departure has room for its copy, and defers it if not.
-func (ch *change) mayCopy(d *departure) bool {
-	d.deferred = !d.transacted && !ch.claimCopy(d.entry.Data)
-	return !d.deferred
 }

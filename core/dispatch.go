@@ -194,7 +194,7 @@ func (q *queue) peekLocked(k *class, r *cursors.Reader) *cursors.Entry {
 			return nil
 		case result == cursors.Loading:
 		case e.Due != 0 && e.Due <= q.now:
-			if q.mayDoomLocked() {
+			if q.mayExpireLocked() {
 				q.doomLocked(r.Take(), expired)
 				continue
 			}

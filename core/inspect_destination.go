@@ -65,7 +65,7 @@ func (q *queue) detailLocked(d *DestinationDetail) {
 	if q.worst.deliveries > 0 && d.Depth+d.Retrying > 0 {
 		d.Redelivery = &Redelivery{MessageID: q.worst.id, Deliveries: q.worst.deliveries}
 	}
-	d.AwaitingDisk = q.upkeep.retried
+	d.AwaitingDisk = int64(len(q.upkeep.waiting))
 	if q.upkeep.fault != nil {
 		d.Fault = q.upkeep.fault.Error()
 	}

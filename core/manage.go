@@ -40,7 +40,9 @@ type errand struct {
 	// accepts, unless nil, may leave a message. It is called under the queue's lock.
 	accepts func(*cursors.Entry, *Progress) bool
 	// carry, unless nil, adds a message's arrivals to a change. If it adds none, the message stays.
-	carry func(*change, *cursors.Entry)
+	carry func(*change, *cursors.Entry, *Progress)
+	// diskBytes goes with carry, and is how much the store writes for those arrivals.
+	diskBytes func(*change, *cursors.Entry) int64
 }
 
 // runErrand takes the selected messages out of the queue.
@@ -94,12 +96,12 @@ func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand,
 	for len(lot) > 0 && err == nil {
 		ch, n := q.broker.newChange(), 0
 		ch.atomic, ch.spares = true, true
-		fits := func(e *cursors.Entry) bool { return task.carry == nil || !e.Stored || ch.claimCopy(e.Data) }
+		fits := func(e *cursors.Entry) bool { return task.carry == nil || ch.claimCopy(task.diskBytes(ch, e)) }
 		err = q.broker.await(ctx, func() obstacle {
 			if fits(&lot[0]) {
 				return obstacle{}
 			}
-			return obstacle{limit: LimitDisk, bytes: int64(len(lot[0].Data))}
+			return obstacle{limit: LimitDisk, bytes: task.diskBytes(ch, &lot[0])}
 		})
 		if err != nil {
 			break
@@ -126,7 +128,7 @@ func (q *queue) carryAway(ctx context.Context, lot []cursors.Entry, task errand,
 // perform adds a message's arrivals to a change, and returns its fate.
 func (task errand) perform(ch *change, e *cursors.Entry, p *Progress) fate {
 	if task.carry != nil {
-		if task.carry(ch, e); !ch.isPlaced() {
+		if task.carry(ch, e, p); !ch.isPlaced() {
 			p.Affected--
 			p.Skipped++
 			return returned

@@ -41,15 +41,21 @@ func (b *Broker) Move(ctx context.Context, from, to Address, s Selection) (Progr
 			return Progress{}, err
 		}
 	}
-	return q.runErrand(ctx, s, errand{fate: moved, carry: func(ch *change, entry *cursors.Entry) {
-		e := q.envelopeOf(entry, decodeNote(entry.Note))
-		note := e.Note.Clone()
-		note.Destination, note.Deliveries, note.Failures, note.Retained = message.Destination{}, e.Deliveries, 0, false
-		if note.Cause != "" && note.Origin == target {
-			note = revived(&e, ch.time())
-		}
-		ch.forward(target, e.Message, note)
-	}})
+	return q.runErrand(ctx, s, errand{
+		fate: moved,
+		carry: func(ch *change, entry *cursors.Entry, _ *Progress) {
+			e := q.envelopeOf(entry, decodeNote(entry.Note))
+			note := e.Note.Clone()
+			note.Destination, note.Deliveries, note.Failures, note.Retained = message.Destination{}, e.Deliveries, 0, false
+			if note.Cause != "" && note.Origin == target {
+				note = revived(&e, ch.time())
+			}
+			ch.forward(ch.routeTo(target), e.Message, note)
+		},
+		diskBytes: func(ch *change, entry *cursors.Entry) int64 {
+			return ch.routeTo(target).diskBytes(entry.Data, decodeNote(entry.Note), b.store)
+		},
+	})
 }
 
 func (b *Broker) checkMove(from, to Address) (message.Destination, error) {
@@ -96,20 +102,22 @@ func (b *Broker) Replay(ctx context.Context, address Address, s Selection) (Prog
 		accepts: func(e *cursors.Entry, p *Progress) bool {
 			note := q.noteLocked(e)
 			home, ok := origins.of(note)
-			switch {
-			case !ok || home != nil && (home == q || home.deleted.Load()):
-				return false
-			case home != nil:
-				p.countTarget(home.address())
-			default:
-				p.countTarget(addressOf(note.Origin))
+			if ok = ok && (home == nil || home != q && !home.deleted.Load()); ok && s.DryRun {
+				p.countTarget(home, note.Origin)
 			}
-			return true
+			return ok
 		},
-		carry: func(ch *change, entry *cursors.Entry) {
+		diskBytes: func(_ *change, entry *cursors.Entry) int64 {
+			if home, _ := origins.of(decodeNote(entry.Note)); home != nil && !home.stored {
+				return 0
+			}
+			return int64(len(entry.Data))
+		},
+		carry: func(ch *change, entry *cursors.Entry, p *Progress) {
 			e := q.envelopeOf(entry, decodeNote(entry.Note))
 			origin := e.Note.Origin
 			home, _ := origins.of(e.Note)
+			p.countTarget(home, origin)
 			e.Note = revived(&e, ch.time())
 			var topic string
 			switch {
@@ -149,7 +157,12 @@ func (o origins) of(note *message.Note) (home *queue, ok bool) {
 	return home, home != nil
 }
 
-func (p *Progress) countTarget(address Address) {
+// countTarget counts a dead letter's return to its home or, if that is nil, to the queue of its origin's name.
+func (p *Progress) countTarget(home *queue, origin message.Destination) {
+	address := addressOf(origin)
+	if home != nil {
+		address = home.address()
+	}
 	if p.Targets == nil {
 		p.Targets = map[Address]int64{}
 	}

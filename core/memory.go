@@ -34,6 +34,8 @@ type memory struct {
 	inTransactions atomic.Int64
 	// remembered is the part of used that is in topics' histories.
 	remembered atomic.Int64
+	// deferred is the part of used whose dead letters or retries wait for the disk.
+	deferred atomic.Int64
 	// reading counts large messages that are half read, or read and held back.
 	// They press on the cursors, but have a bound of their own, so that what
 	// waits for memory is never what holds it.

@@ -214,7 +214,7 @@ func (q *queue) departLocked(d *departure) {
 	switch {
 	case q.deleted.Load():
 	case d.deferred:
-		q.upkeep.deferLocked(*d)
+		q.deferLocked(*d)
 	case d.fate != returned:
 		q.removeLocked(&d.entry, d.fate)
 	default:
@@ -277,6 +277,7 @@ func (q *queue) closeLocked(fate fate) func() {
 	}
 	attachments := q.detachAllLocked()
 	q.upkeep.doomed = nil
+	q.dropDeferredLocked(len(q.upkeep.waiting))
 	return func() {
 		signal(b.stalls.changed)
 		for _, a := range attachments {

@@ -124,6 +124,9 @@ func (r *rig) checkBooks() {
 	if claims := r.diskClaims.Load(); claims != 0 {
 		r.Errorf("%d bytes of the disk are still claimed", claims)
 	}
+	if deferred := r.memory.deferred.Load(); deferred != 0 {
+		r.Errorf("%d bytes still wait for the disk", deferred)
+	}
 	m := &r.memory
 	if used := m.used.Load(); used < 0 || used > held || held > 0 && used == 0 || m.reading.Load() != 0 || m.inTransactions.Load() != 0 {
 		r.Errorf("memory: %d used, %d reading and %d in transactions, while destinations hold %d",

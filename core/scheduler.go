@@ -228,8 +228,10 @@ func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 	}
 	ch := b.newChange()
 	for i := range records {
-		if r := &records[i]; r.Queue == s.transient || !rest && ch.claimCopy(r.Data) {
-			s.deliver(ch, r, now)
+		r := &records[i]
+		d := planDelivery(r, now)
+		if bytes := s.diskBytes(ch, r, d); (r.Queue == s.transient && bytes == 0) || (!rest && ch.claimCopy(bytes)) {
+			s.deliver(ch, r, d, now)
 		} else {
 			rest = true
 		}
@@ -252,32 +254,63 @@ func checkAndSort(records []storage.Record) error {
 	return nil
 }
 
-// withdraw adds the removal of a delayed message to a change, and returns its note.
-func (s *scheduler) withdraw(ch *change, r *storage.Record) *message.Note {
-	note := decodeNote(r.Note).Clone()
+// withdraw adds the removal of a delayed message, which has that note, to a change.
+func (s *scheduler) withdraw(ch *change, r *storage.Record, note *message.Note) {
 	ch.batch.Removes = append(ch.batch.Removes, storage.Remove{Key: r.Key, Due: r.Due, Size: len(r.Data)})
 	s.tally(note, r.Queue == s.lasting, -1)
-	return note
 }
 
-func (s *scheduler) deliver(ch *change, r *storage.Record, now int64) {
-	m, note := message.Message(r.Data), s.withdraw(ch, r)
-	if note.Retry {
+// dueDelivery is what a delayed message comes to when it is due.
+type dueDelivery struct {
+	note *message.Note
+	// job is nil unless the message has a timetable that makes it one.
+	job *timetable
+	// again, unless 0, is when it is next due, with so many runs.
+	again int64
+	runs  uint32
+}
+
+func planDelivery(r *storage.Record, now int64) dueDelivery {
+	d := dueDelivery{note: decodeNote(r.Note).Clone()}
+	if d.note.Retry {
+		return d
+	}
+	// The timetable was accepted once. If it no longer is, the message is delivered once.
+	if t, _ := timetableOf(r.Data); t != nil && t.isJob {
+		d.job = t
+		d.again, d.runs = t.next(d.note.Runs+1, now)
+	}
+	return d
+}
+
+// diskBytes is how much the store writes for a delivery.
+func (s *scheduler) diskBytes(ch *change, r *storage.Record, d dueDelivery) (bytes int64) {
+	if d.again != 0 || d.note.Retry && r.Queue == s.lasting {
+		bytes = int64(len(r.Data))
+	}
+	if !d.note.Retry {
+		bytes += ch.routeTo(d.note.Destination).diskBytes(r.Data, d.note, s.broker.store)
+	}
+	return bytes
+}
+
+func (s *scheduler) deliver(ch *change, r *storage.Record, d dueDelivery, now int64) {
+	m, note := message.Message(r.Data), d.note
+	if s.withdraw(ch, r, note); note.Retry {
 		s.redeliver(ch, m, note)
 		return
 	}
-	// The timetable was accepted once. If it no longer is, the message is delivered once.
-	if t, _ := timetableOf(m); t != nil && t.isJob {
+	if d.again != 0 {
 		again := note.Clone()
-		var due int64
-		if due, again.Runs = t.next(note.Runs+1, now); due != 0 {
-			ch.placeDelayed(m, again, due, r.Queue == s.lasting)
-		}
-		m = s.renew(m, now, t.repeat > 0 || t.cron != nil)
+		again.Runs = d.runs
+		ch.placeDelayed(m, again, d.again, r.Queue == s.lasting)
 	}
-	to := note.Destination
+	if d.job != nil {
+		m = s.renew(m, now, d.job.repeat > 0 || d.job.cron != nil)
+	}
+	route := ch.routeTo(note.Destination)
 	note.Destination, note.Runs = message.Destination{}, 0
-	ch.forward(to, m, note)
+	ch.forward(route, m, note)
 }
 
 // renew returns the message for one delivery of a job, with its lifetime counted from now.

@@ -61,7 +61,7 @@ func (c *Consumer) settleLocked(ch *change, s Settlement) {
 		if s.Tx == nil {
 			c.finishLocked(ch, it, s.Outcome, s.Cause)
 		} else {
-			it.state = itemInTransaction
+			it.state, it.excused = itemInTransaction, false
 			s.Tx.settled = append(s.Tx.settled, transactedSettlement{c, it.tag, s.Outcome, s.Forget, s.Cause})
 		}
 	}
@@ -93,6 +93,9 @@ func (c *Consumer) departLocked(ch *change, it *item, outcome Outcome, cause str
 }
 
 func (c *Consumer) finishLocked(ch *change, it *item, outcome Outcome, cause string) {
+	if it.excused && (outcome == Fail || outcome == abandoned) {
+		outcome = lost
+	}
 	c.departLocked(ch, it, outcome, cause)
 	*it = item{tag: it.tag, state: itemGone}
 	c.tombstones++
@@ -121,11 +124,11 @@ func (c *Consumer) conclude(ch *change, tag Tag, outcome Outcome, cause string) 
 }
 
 // undo takes back a settlement whose transaction rolls back.
-func (c *Consumer) undo(s *Session, tag Tag, forget bool) {
+func (c *Consumer) undo(s *Session, tag Tag, forget, excused bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	it := &c.sent.values()[c.indexLocked(tag)]
-	switch {
+	switch it.excused = excused; {
 	case forget && !s.closing:
 		c.finishLocked(s.pending(), it, Fail, "")
 	case c.gaveBack:

@@ -50,7 +50,7 @@ func (b *Broker) answerStatistics(asked message.Destination, request message.Mes
 			return
 		}
 		for _, figures := range replies {
-			ch.forward(replyTo, b.compose(figures, func(builder *message.Builder) {
+			ch.forward(ch.routeTo(replyTo), b.compose(figures, func(builder *message.Builder) {
 				builder.SetField(message.CorrelationID, correlation)
 				for name, figure := range figures {
 					if n, isNumber := figure.(int64); isNumber {

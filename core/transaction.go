@@ -66,7 +66,7 @@ func (tx *Tx) Commit() error {
 		return refuse(ErrNotFound, "the transaction has ended")
 	}
 	if o := tx.claimDisk(); o.limit != "" {
-		tx.Rollback()
+		tx.rollBack(true)
 		return refuse(ErrNoSpace, "no space for the transaction: %s", o.describe(s.broker))
 	}
 	ch := s.pending()
@@ -94,10 +94,12 @@ func (tx *Tx) Commit() error {
 }
 
 // Rollback forgets the transaction's sends, and undoes its settlements.
-func (tx *Tx) Rollback() {
+func (tx *Tx) Rollback() { tx.rollBack(false) }
+
+func (tx *Tx) rollBack(excused bool) {
 	s := tx.session
 	for _, settled := range tx.settled {
-		settled.consumer.undo(s, settled.tag, settled.forget)
+		settled.consumer.undo(s, settled.tag, settled.forget, excused)
 	}
 	s.broker.charge(-tx.bytes)
 	tx.finish()

@@ -57,7 +57,7 @@ func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
 			q.broker.spawn(func() { q.run(job) })
 		}
 	}
-	if !u.tidying && (u.unfinished || len(u.doomed) > 0 && q.now >= u.restUntil) {
+	if !u.tidying && (u.unfinished || len(u.doomed) > 0 || u.isDue(q.now)) {
 		u.tidying = true
 		q.broker.spawn(q.tidy)
 	}
@@ -114,35 +114,33 @@ func (q *queue) run(job *cursors.Job) {
 	q.dispatchAndUnlock()
 }
 
-// tidy removes the doomed messages, and goes on with a dispatch that yielded.
+// tidy removes the doomed messages and those deferred that now have room, and goes on with a dispatch that yielded.
 func (q *queue) tidy() {
-	u := &q.upkeep
-	var doomed []departure
+	u, ch := &q.upkeep, q.broker.newChange()
+	q.resumeDeferred(ch)
 	q.mu.Lock()
-	if nowMillis() >= u.restUntil {
-		doomed, u.doomed = u.doomed, nil
-	}
+	ch.departures, u.doomed = append(ch.departures, u.doomed...), nil
 	q.mu.Unlock()
-	if len(doomed) > 0 {
-		ch := q.broker.newChange()
-		ch.departures = append(ch.departures, doomed...)
+	if len(ch.departures)+len(ch.arrivals) > 0 {
 		// Waiting keeps a long sweep from outrunning the disk. A failure is the broker's, and reported.
 		_ = ch.commitAndWait(context.Background())
+	} else {
+		ch.commit()
 	}
 	q.mu.Lock()
 	u.tidying, u.unfinished = false, false
-	u.recountLocked()
 	q.dispatchAndUnlock()
 }
 
-// mayDoomLocked reports whether more messages may expire or be evicted now. No memory limit
-// holds a dead letter back, so a backlog on disk waits while memory is full. All wait while
-// an earlier copy waits for the disk, and at a stop.
-func (q *queue) mayDoomLocked() bool {
+// mayDoomLocked reports whether another message may expire or be evicted now. No memory limit
+// holds a dead letter back, so a backlog on disk waits while memory is full. All wait at a stop.
+func (q *queue) mayDoomLocked(awaitsDisk bool) bool {
 	b, u := q.broker, &q.upkeep
-	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || u.anyDeferred || b.stopping.Load()
+	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || awaitsDisk || b.stopping.Load()
 	return len(u.doomed) < maxDoomed && !u.starved
 }
+
+func (q *queue) mayExpireLocked() bool { return q.mayDoomLocked(q.expiryAwaitsDiskLocked()) }
 
 // doomLocked removes a taken entry that has expired or is evicted.
 func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
@@ -175,11 +173,16 @@ func (q *queue) evictLocked() {
 	}
 	totals := q.cursor.Totals()
 	excess := totals.Count - totals.Taken - max(window-a.inFlight, 0) - most
-	for ; excess > 0 && q.mayDoomLocked(); excess-- {
+	for ; excess > 0 && q.mayDoomLocked(false); excess-- {
 		if u.evictor == nil {
 			u.evictor = q.cursor.NewEvictor()
 		}
-		if _, result := u.evictor.Peek(); result != cursors.Found {
+		e, result := u.evictor.Peek()
+		if result != cursors.Found {
+			return
+		}
+		if envelope := q.envelopeOf(e, q.noteLocked(e)); q.keepsDeadLetter(&envelope, evicted) && !q.mayDeferLocked() {
+			u.starved = true
 			return
 		}
 		q.doomLocked(u.evictor.Take(), evicted)
@@ -191,7 +194,7 @@ func (u *upkeep) beginSweep(now int64) { u.sweeping, u.sweptAt = true, now }
 // sweepLocked takes the next lot of expired messages, wherever they are.
 func (q *queue) sweepLocked() {
 	u := &q.upkeep
-	if u.tidying || len(u.doomed) > 0 || !q.mayDoomLocked() {
+	if u.tidying || len(u.doomed) > 0 || !q.mayExpireLocked() {
 		return
 	}
 	found, result := q.cursor.TakeExpired(u.sweptAt, nil, maxDoomed)
@@ -225,7 +228,7 @@ func (q *queue) bookVisitLocked() {
 	if q.upkeep.retryAt > q.now {
 		when = earliest(when, q.upkeep.retryAt)
 	}
-	if q.upkeep.restUntil > q.now {
+	if len(q.upkeep.waiting) > 0 && q.upkeep.restUntil > q.now {
 		when = earliest(when, q.upkeep.restUntil)
 	}
 	if q.tight && len(q.throttled) > 0 || q.upkeep.starved {

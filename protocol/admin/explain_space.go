@@ -144,7 +144,7 @@ func checkCopies(d *core.DestinationDetail) []Finding {
 	f := Finding{
 		Cause: "awaiting-disk", Severity: Problem,
 		Summary: fmt.Sprintf("The disk has no room for the dead letters or retries of %s.", d.Address),
-		Evidence: []string{fmt.Sprintf("That keeps %s in flight with no consumer, and no more expire or are evicted meanwhile.",
+		Evidence: []string{fmt.Sprintf("That keeps %s in flight with no consumer, and no more expire meanwhile.",
 			count(d.AwaitingDisk, "message"))},
 		Fix: freeTheDisk + " They then go on by themselves.",
 	}
