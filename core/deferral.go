@@ -1,22 +1,25 @@
 package core
 
-import "github.com/ferrymq/ferry/core/policy"
+import "github.com/ferrymq/ferry/cursors"
 
 const (
-	// maxTightRejectedBytes bounds a queue's deferred rejections while the broker is short of memory.
-	maxTightRejectedBytes = 64 << 10
-	// deferredPercent of the broker's memory may wait for the disk before expiry and eviction add no more to it.
+	// fewDeferredBytes is how much of a queue may wait for the disk before expiry and eviction add
+	// no more to it. It also bounds its rejections while the broker is short of memory.
+	fewDeferredBytes = 64 << 10
+	// deferredPercent of the broker's memory is that bound for all queues together.
 	deferredPercent = 25
 )
 
 // deferrals are a queue's departures whose copies wait for the disk. They stay taken, so nothing can shed them.
 type deferrals struct {
-	// waiting has the oldest first. Only tidy takes from it.
+	// waiting has the oldest first.
 	waiting []departure
-	// rejectedBytes is the memory of those that came from consumers.
-	rejectedBytes int64
-	// restUntil is when to try them again.
+	// waitingBytes is their memory, and rejectedBytes that of those that came from consumers.
+	waitingBytes, rejectedBytes int64
+	// restUntil is when to look for room again.
 	restUntil int64
+	// passedOver says that expired messages were left pending, since their copies would wait too.
+	passedOver bool
 }
 
 // isRejection tells a consumer's word from an expiry or an eviction.
@@ -38,73 +41,73 @@ func (q *queue) deferLocked(d departure) {
 func (q *queue) countDeferredLocked(d *departure, sign int64) {
 	bytes := sign * costOf(d.entry.Data)
 	q.broker.memory.deferred.Add(bytes)
-	if d.isRejection() {
+	if q.upkeep.waitingBytes += bytes; d.isRejection() {
 		q.upkeep.rejectedBytes += bytes
 	}
 }
 
-// dropDeferredLocked forgets the oldest n.
-func (q *queue) dropDeferredLocked(n int) {
-	u := &q.upkeep
-	for i := range n {
-		q.countDeferredLocked(&u.waiting[i], -1)
+// takeDeferredLocked takes them all.
+func (q *queue) takeDeferredLocked() (all []departure) {
+	all, q.upkeep.waiting = q.upkeep.waiting, nil
+	for i := range all {
+		q.countDeferredLocked(&all[i], -1)
 	}
-	clear(u.waiting[:n])
-	if u.waiting = u.waiting[n:]; len(u.waiting) == 0 {
-		u.waiting = nil
-	}
+	return all
 }
 
-// resumeDeferred adds to a change a lot of the oldest deferred departures, up to the first that still has no room.
-func (q *queue) resumeDeferred(ch *change) {
+// resumeLocked appends those of the oldest lot that fit in so much room, to be judged afresh.
+func (q *queue) resumeLocked(into []departure, roomBytes int64) []departure {
 	u := &q.upkeep
-	for range maxDoomed {
-		q.mu.Lock()
-		if !u.isDue(nowMillis()) {
-			q.mu.Unlock()
-			return
+	lot := u.waiting[:min(len(u.waiting), maxDoomed)]
+	kept := lot[:0]
+	for _, d := range lot {
+		if d.wantedBytes > roomBytes {
+			kept = append(kept, d)
+			continue
 		}
-		d := u.waiting[0]
-		q.mu.Unlock()
+		q.countDeferredLocked(&d, -1)
+		roomBytes, d.wantedBytes = roomBytes-d.wantedBytes, 0
+		into = append(into, d)
+	}
+	gone := len(lot) - len(kept)
+	copy(lot[gone:], kept)
+	clear(lot[:gone])
+	if u.waiting = u.waiting[gone:]; len(u.waiting) == 0 {
+		u.waiting = nil
+	} else if gone == 0 {
+		u.restUntil = nowMillis() + retryMillis
+	}
+	return into
+}
 
-		ch.decideFailure(&d)
-
-		q.mu.Lock()
-		switch {
-		case q.deleted.Load():
-		case !d.deferred:
-			q.dropDeferredLocked(1)
-			ch.remove(q, d.entry, d.fate)
-		case len(d.entry.Data) > largeMessageBytes: // It may never fit, where those behind it would.
-			q.dropDeferredLocked(1)
-			q.deferLocked(d)
-			fallthrough
-		default:
-			u.restUntil = nowMillis() + retryMillis
-		}
-		q.mu.Unlock()
+// forgetWants has each judged again, since under a new policy it may want no room.
+func (u *deferrals) forgetWants() {
+	for i := range u.waiting {
+		u.waiting[i].wantedBytes = 0
 	}
 }
 
 // isCloggedLocked reports whether deferred rejections hold all the memory that they may.
 func (q *queue) isCloggedLocked() bool {
 	bytes := q.upkeep.rejectedBytes
-	return bytes > 0 && (bytes >= q.flightLimit || (q.tight && bytes >= maxTightRejectedBytes))
+	return bytes > 0 && (bytes >= q.flightLimit || (q.tight && bytes >= fewDeferredBytes))
 }
 
 // mayDeferLocked reports whether the queue may doom a message that needs a copy. Once the
 // broker's deferrals have their share of memory, it may only if all that it holds would fit.
 func (q *queue) mayDeferLocked() bool {
 	b := q.broker
-	return b.memory.deferred.Load() <= b.memory.percent(deferredPercent) || b.hasDiskRoom(b.diskClaims.Load()+q.cursor.Totals().Bytes)
+	return q.upkeep.waitingBytes < fewDeferredBytes &&
+		(b.memory.deferred.Load() <= b.memory.percent(deferredPercent) || q.cursor.Totals().Bytes <= b.lastDiskRoom.Load())
 }
 
-// expiryAwaitsDiskLocked reports whether expired messages are to stay where they are, and can be shed, for now.
-func (q *queue) expiryAwaitsDiskLocked() bool {
-	strategy := &q.policy.Load().DeadLetter
-	copies := strategy.Strategy != policy.Discard && strategy.KeepExpired &&
-		(strategy.KeepNonPersistent || !q.stored || q.cursor.Totals().Stored > 0)
-	return copies && (len(q.upkeep.waiting) > 0 || !q.mayDeferLocked())
+// mustStayLocked reports whether an entry is to stay pending, where it can be shed, because its dead letter would wait.
+func (q *queue) mustStayLocked(e *cursors.Entry, outcome Outcome) bool {
+	if q.mayDeferLocked() {
+		return false
+	}
+	envelope := q.envelopeOf(e, q.noteLocked(e))
+	return q.keepsDeadLetter(&envelope, outcome)
 }
 
 // returnDeferred puts back what still waits at a stop, so that the queues' marks are exact.
@@ -115,14 +118,13 @@ func (b *Broker) returnDeferred() {
 	for _, q := range b.registry.allQueues() {
 		ch := b.newChange()
 		q.mu.Lock()
-		for _, d := range q.upkeep.waiting {
+		for _, d := range q.takeDeferredLocked() {
 			outcome := Release
 			if d.isRejection() {
 				outcome = lost
 			}
 			ch.departures = append(ch.departures, departure{queue: q, entry: d.entry, outcome: outcome})
 		}
-		q.dropDeferredLocked(len(q.upkeep.waiting))
 		q.mu.Unlock()
 		ch.commit()
 	}

@@ -37,10 +37,10 @@ type departure struct {
 	cause      string
 	// fate is returned if it goes back to its place.
 	fate fate
-	// deferred keeps it taken until the disk has room for its copy.
-	deferred bool
-	// transacted says that a commit has claimed that room.
+	// transacted says that a commit has claimed the disk's room for its copy.
 	transacted bool
+	// wantedBytes, unless 0, defers it: it stays taken until the disk has that much room.
+	wantedBytes int64
 }
 
 // remove adds the departure of a taken entry whose fate is known.
@@ -72,8 +72,8 @@ func (d *departure) key() storage.Key {
 // decideFailure adds to the change what becomes of d, or defers d if the disk has no room for its copy.
 func (ch *change) decideFailure(d *departure) {
 	v := ch.judge(d)
-	if d.deferred = !d.transacted && !ch.claimCopy(v.diskBytes(ch.broker)); d.deferred {
-		d.fate = returned
+	if bytes := v.diskBytes(ch.broker); !d.transacted && !ch.claimCopy(bytes) {
+		d.fate, d.wantedBytes = returned, bytes
 		return
 	}
 	switch d.fate = v.fate; {

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"math"
+
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/storage"
 )
@@ -48,16 +50,28 @@ func (v *verdict) diskBytes(b *Broker) int64 {
 	}
 }
 
-// hasDiskRoom reports whether claims of so many bytes fit, and asks the store for room if not.
+// roomBeyond returns the room that claims of so many bytes would leave, which may be less than none.
 // The caller has read the claims first, so one that has ended since is in the store's status.
-func (b *Broker) hasDiskRoom(claims int64) bool {
-	if room := b.store.Status().RoomBytes; room == 0 || claims <= room {
-		return true
+func (b *Broker) roomBeyond(claims int64) int64 {
+	if room := b.store.Status().RoomBytes; room != 0 {
+		return room - claims
 	}
+	return math.MaxInt64
+}
+
+// hasDiskRoom reports whether claims of so many bytes fit, and asks the store for room if not.
+func (b *Broker) hasDiskRoom(claims int64) bool {
+	fits := b.roomBeyond(claims) >= 0
+	if !fits {
+		b.wantDiskRoom()
+	}
+	return fits
+}
+
+func (b *Broker) wantDiskRoom() {
 	if store, ok := b.store.(storage.Reclaimer); ok {
 		store.WantRoom()
 	}
-	return false
 }
 
 // claimDisk keeps room for so many bytes, if there is that much.
@@ -107,8 +121,10 @@ func (tx *Tx) claimDisk() obstacle {
 	}
 	for _, settled := range tx.settled {
 		if c := settled.consumer; (settled.outcome == Reject || settled.outcome == Fail) && !c.spec.Browse {
-			v := s.pending().judge(c.departureOf(settled.tag, settled.outcome))
-			copied += v.diskBytes(s.broker)
+			if d := c.departureOf(settled.tag, settled.outcome); !d.queue.deleted.Load() {
+				v := s.pending().judge(d)
+				copied += v.diskBytes(s.broker)
+			}
 		}
 	}
 	return s.obstacleOnDisk(sent, copied)
@@ -127,8 +143,20 @@ func (ch *change) claimCopy(bytes int64) bool {
 	if bytes == 0 || ch.claimDisk(bytes) {
 		return true
 	}
+	ch.broker.lastDiskRoom.Store(0)
 	if b, now := ch.broker, nowMillis(); now-b.copyWaitedAt.Swap(now) > stallLogInterval.Milliseconds() {
 		b.log.Warn().Msg("the disk has no room for dead letters, retries, moves or delayed messages; they wait for it")
 	}
 	return false
+}
+
+// roomForDeferred returns the room that deferred copies could have now, and asks the store for more.
+func (b *Broker) roomForDeferred() int64 {
+	if b.memory.deferred.Load() == 0 {
+		return 0
+	}
+	b.wantDiskRoom()
+	room := max(b.roomBeyond(b.diskClaims.Load()), 0)
+	b.lastDiskRoom.Store(room)
+	return room
 }

@@ -194,7 +194,12 @@ func (q *queue) peekLocked(k *class, r *cursors.Reader) *cursors.Entry {
 			return nil
 		case result == cursors.Loading:
 		case e.Due != 0 && e.Due <= q.now:
-			if q.mayExpireLocked() {
+			if q.mustStayLocked(e, expired) {
+				q.upkeep.passedOver = true
+				r.Skip()
+				continue
+			}
+			if q.mayDoomLocked() {
 				q.doomLocked(r.Take(), expired)
 				continue
 			}

@@ -113,6 +113,7 @@ func (q *queue) saveLocked() {
 func (q *queue) configureLocked(r *rules) {
 	q.cursor.Configure(q.adoptLocked(r))
 	q.rearrangeLocked()
+	q.upkeep.forgetWants()
 }
 
 // adoptLocked takes the queue's policy from r, and returns what it means for the cursor.
@@ -213,7 +214,7 @@ func (q *queue) departLocked(d *departure) {
 	}
 	switch {
 	case q.deleted.Load():
-	case d.deferred:
+	case d.wantedBytes > 0:
 		q.deferLocked(*d)
 	case d.fate != returned:
 		q.removeLocked(&d.entry, d.fate)
@@ -277,7 +278,7 @@ func (q *queue) closeLocked(fate fate) func() {
 	}
 	attachments := q.detachAllLocked()
 	q.upkeep.doomed = nil
-	q.dropDeferredLocked(len(q.upkeep.waiting))
+	q.takeDeferredLocked()
 	return func() {
 		signal(b.stalls.changed)
 		for _, a := range attachments {

@@ -201,6 +201,7 @@ func (s *scheduler) run() {
 func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 	b := s.broker
 	if b.memory.isFull() {
+		s.awaitsDisk.Store(false)
 		return true, nil
 	}
 	s.moving.Lock()
@@ -229,8 +230,11 @@ func (s *scheduler) deliverDue(from, now int64) (rest bool, err error) {
 	ch := b.newChange()
 	for i := range records {
 		r := &records[i]
+		if rest && r.Queue == s.lasting {
+			continue
+		}
 		d := planDelivery(r, now)
-		if bytes := s.diskBytes(ch, r, d); (r.Queue == s.transient && bytes == 0) || (!rest && ch.claimCopy(bytes)) {
+		if bytes := s.diskBytes(ch, r, d); bytes == 0 || !rest && ch.claimCopy(bytes) {
 			s.deliver(ch, r, d, now)
 		} else {
 			rest = true

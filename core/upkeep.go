@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxDoomed bounds the messages on their way out of a queue for expiry or eviction.
-	maxDoomed = 1024
+	// These bound the messages on their way out of a queue for expiry or eviction.
+	maxDoomed, maxDoomedBytes = 1024, 2 << 20
 	// retryMillis is the wait after a failed read, and between looks at a memory limit.
 	retryMillis = 250
 )
@@ -21,7 +21,8 @@ type upkeep struct {
 	// unfinished says that a dispatch stopped only to let others have the lock.
 	unfinished bool
 	// doomed are taken, and wait for a change to remove them.
-	doomed []departure
+	doomed      []departure
+	doomedBytes int64
 	deferrals
 	// starved says that no more are doomed for want of memory or disk.
 	starved bool
@@ -47,6 +48,10 @@ func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
 	}
 	if q.subscription != nil && q.subscription.name == "" {
 		q.evictLocked()
+	}
+	if u.passedOver && q.mayDeferLocked() {
+		u.passedOver = false
+		u.beginSweep(q.now)
 	}
 	if u.sweeping {
 		q.sweepLocked()
@@ -116,16 +121,16 @@ func (q *queue) run(job *cursors.Job) {
 
 // tidy removes the doomed messages and those deferred that now have room, and goes on with a dispatch that yielded.
 func (q *queue) tidy() {
-	u, ch := &q.upkeep, q.broker.newChange()
-	q.resumeDeferred(ch)
+	u, ch, room := &q.upkeep, q.broker.newChange(), q.broker.roomForDeferred()
 	q.mu.Lock()
-	ch.departures, u.doomed = append(ch.departures, u.doomed...), nil
+	ch.departures = append(q.resumeLocked(ch.departures, room), u.doomed...)
+	u.doomed, u.doomedBytes = nil, 0
 	q.mu.Unlock()
-	if len(ch.departures)+len(ch.arrivals) > 0 {
+	if len(ch.departures) > 0 {
 		// Waiting keeps a long sweep from outrunning the disk. A failure is the broker's, and reported.
 		_ = ch.commitAndWait(context.Background())
 	} else {
-		ch.commit()
+		ch.recycle()
 	}
 	q.mu.Lock()
 	u.tidying, u.unfinished = false, false
@@ -134,13 +139,13 @@ func (q *queue) tidy() {
 
 // mayDoomLocked reports whether another message may expire or be evicted now. No memory limit
 // holds a dead letter back, so a backlog on disk waits while memory is full. All wait at a stop.
-func (q *queue) mayDoomLocked(awaitsDisk bool) bool {
-	b, u := q.broker, &q.upkeep
-	u.starved = b.memory.isFull() && q.cursor.Mode() != cursors.Direct || awaitsDisk || b.stopping.Load()
-	return len(u.doomed) < maxDoomed && !u.starved
+func (q *queue) mayDoomLocked() bool {
+	if b := q.broker; b.memory.isFull() && q.cursor.Mode() != cursors.Direct || b.stopping.Load() {
+		q.upkeep.starved = true
+		return false
+	}
+	return len(q.upkeep.doomed) < maxDoomed && q.upkeep.doomedBytes < maxDoomedBytes
 }
-
-func (q *queue) mayExpireLocked() bool { return q.mayDoomLocked(q.expiryAwaitsDiskLocked()) }
 
 // doomLocked removes a taken entry that has expired or is evicted.
 func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
@@ -151,6 +156,7 @@ func (q *queue) doomLocked(e cursors.Entry, outcome Outcome) {
 	switch {
 	case e.Stored || q.keepsDeadLetter(&envelope, outcome):
 		q.upkeep.doomed = append(q.upkeep.doomed, departure{queue: q, entry: e, outcome: outcome})
+		q.upkeep.doomedBytes += costOf(e.Data)
 	case outcome == expired:
 		q.removeLocked(&e, expiredAway)
 	default:
@@ -173,7 +179,7 @@ func (q *queue) evictLocked() {
 	}
 	totals := q.cursor.Totals()
 	excess := totals.Count - totals.Taken - max(window-a.inFlight, 0) - most
-	for ; excess > 0 && q.mayDoomLocked(false); excess-- {
+	for ; excess > 0 && q.mayDoomLocked(); excess-- {
 		if u.evictor == nil {
 			u.evictor = q.cursor.NewEvictor()
 		}
@@ -181,7 +187,7 @@ func (q *queue) evictLocked() {
 		if result != cursors.Found {
 			return
 		}
-		if envelope := q.envelopeOf(e, q.noteLocked(e)); q.keepsDeadLetter(&envelope, evicted) && !q.mayDeferLocked() {
+		if q.mustStayLocked(e, evicted) {
 			u.starved = true
 			return
 		}
@@ -194,14 +200,21 @@ func (u *upkeep) beginSweep(now int64) { u.sweeping, u.sweptAt = true, now }
 // sweepLocked takes the next lot of expired messages, wherever they are.
 func (q *queue) sweepLocked() {
 	u := &q.upkeep
-	if u.tidying || len(u.doomed) > 0 || !q.mayExpireLocked() {
+	if u.tidying || len(u.doomed) > 0 || !q.mayDoomLocked() {
 		return
 	}
-	found, result := q.cursor.TakeExpired(u.sweptAt, nil, maxDoomed)
+	var left bool
+	found, result := q.cursor.TakeExpiredIf(u.sweptAt, nil, maxDoomed, func(e *cursors.Entry) bool {
+		stays := q.mustStayLocked(e, expired)
+		left = left || stays
+		return !stays
+	})
 	for _, e := range found {
 		q.doomLocked(e, expired)
 	}
-	u.sweeping, u.unfinished = result != cursors.End, u.unfinished || result == cursors.Yield
+	// Loading more is of no use while what is loaded must stay.
+	u.sweeping = result == cursors.Yield || result == cursors.Loading && !left
+	u.unfinished, u.passedOver = u.unfinished || result == cursors.Yield, u.passedOver || left
 }
 
 // nextSweepLocked returns when to look for expired messages, or 0.
@@ -231,7 +244,7 @@ func (q *queue) bookVisitLocked() {
 	if len(q.upkeep.waiting) > 0 && q.upkeep.restUntil > q.now {
 		when = earliest(when, q.upkeep.restUntil)
 	}
-	if q.tight && len(q.throttled) > 0 || q.upkeep.starved {
+	if q.tight && len(q.throttled) > 0 || q.upkeep.starved || q.upkeep.passedOver {
 		q.upkeep.starved = false
 		when = earliest(when, q.now+retryMillis)
 	}

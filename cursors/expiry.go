@@ -24,6 +24,12 @@ func (c *Cursor) NextDue() int64 { return c.expiry.next }
 // TakeExpired takes pending entries that are due by now, about limit of them at
 // most, and appends them to into. The sweep is over when it returns End.
 func (c *Cursor) TakeExpired(now int64, into []Entry, limit int) ([]Entry, Result) {
+	return c.TakeExpiredIf(now, into, limit, nil)
+}
+
+// TakeExpiredIf is TakeExpired, but leaves what a filter, unless nil, does not pass. An
+// entry that is left may be loaded again and again, so such a sweep need not come to an End.
+func (c *Cursor) TakeExpiredIf(now int64, into []Entry, limit int, passes func(*Entry) bool) ([]Entry, Result) {
 	x := &c.expiry
 	if !c.isPaging() {
 		x.inStore, x.query = 0, storage.DueRange{}
@@ -35,7 +41,7 @@ func (c *Cursor) TakeExpired(now int64, into []Entry, limit int) ([]Entry, Resul
 				return into, Yield
 			}
 			if isDue(p.due, now) {
-				into = c.takeExpiredFrom(p, now, into)
+				into = c.takeExpiredFrom(p, now, into, passes)
 			}
 			loading = loading || p.spilling || isDue(p.spilledDue(), now)
 			next = earliest(next, earliest(p.due, p.spilledDue()))
@@ -49,12 +55,12 @@ func (c *Cursor) TakeExpired(now int64, into []Entry, limit int) ([]Entry, Resul
 	return into, End
 }
 
-func (c *Cursor) takeExpiredFrom(p *page, now int64, into []Entry) []Entry {
+func (c *Cursor) takeExpiredFrom(p *page, now int64, into []Entry, passes func(*Entry) bool) []Entry {
 	p.due = 0
 	for i := range p.entries {
 		switch e := &p.entries[i]; {
 		case e.state != pending:
-		case isDue(e.Due, now):
+		case isDue(e.Due, now) && (passes == nil || passes(e)):
 			into = append(into, c.take(p, e))
 		default:
 			p.due = earliest(p.due, e.Due)

@@ -143,10 +143,9 @@ func checkCopies(d *core.DestinationDetail) []Finding {
 	}
 	f := Finding{
 		Cause: "awaiting-disk", Severity: Problem,
-		Summary: fmt.Sprintf("The disk has no room for the dead letters or retries of %s.", d.Address),
-		Evidence: []string{fmt.Sprintf("That keeps %s in flight with no consumer, and no more expire meanwhile.",
-			count(d.AwaitingDisk, "message"))},
-		Fix: freeTheDisk + " They then go on by themselves.",
+		Summary:  fmt.Sprintf("The disk has no room for the dead letters or retries of %s.", d.Address),
+		Evidence: []string{fmt.Sprintf("That keeps %s in flight with no consumer.", count(d.AwaitingDisk, "message"))},
+		Fix:      freeTheDisk + " They then go on by themselves.",
 	}
 	if slices.ContainsFunc(d.Attached, func(c core.ConsumerStats) bool { return c.HeldBy == core.LimitDisk }) {
 		f.Evidence = append(f.Evidence, "They hold all the memory that they may, so nothing more is delivered.")
