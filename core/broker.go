@@ -67,7 +67,7 @@ type Broker struct {
 
 	// diskClaims is the room kept for changes that are yet to land.
 	diskClaims atomic.Int64
-	// lastDiskRoom is what was unclaimed when a queue last looked, for those who hold a lock and so cannot.
+	// lastDiskRoom is what was unclaimed when a copy last looked, for those who hold a lock and so cannot.
 	lastDiskRoom atomic.Int64
 	// copyWaitedAt is the last epoch millisecond at which a copy found no room, or 0.
 	copyWaitedAt atomic.Int64

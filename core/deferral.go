@@ -18,7 +18,7 @@ type deferrals struct {
 	waitingBytes, rejectedBytes int64
 	// restUntil is when to look for room again.
 	restUntil int64
-	// passedOver says that expired messages were left pending, since their copies would wait too.
+	// passedOver says that messages due to expire or be evicted were left pending, since their copies would wait too.
 	passedOver bool
 }
 

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -199,5 +200,61 @@ func TestAnExpiredBacklogOnDiskWaitsWithinItsMemoryAndThenGoes(t *testing.T) {
 			r.pass(time.Second)
 			r.wantEqual("the dead letters", r.inspect(dlq).Depth, int64(400))
 		}, everywhere(func(p *policy.Policy) { p.MemoryLimitBytes, p.ExpiryPeriod = 64<<10, period }))
+	}
+}
+
+func TestTransientEvictionGoesOnBehindOnePersistent(t *testing.T) {
+	bubble(t, func(r *rig) {
+		c := r.listenWith("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
+		p := r.connect()
+		p.send("/topic/t", "a")
+		c.take()
+		p.send("/topic/t", "b c", padded(70_000))
+		r.disk.setStatus(noRoom)
+		p.send("/topic/t", "d", transient)
+		r.pass(time.Second)
+		producer := p.producer("/topic/t")
+		for i := range 5000 {
+			if err := producer.Send(build("x", transient, padded(4000)), nil); err != nil {
+				r.Errorf("the publisher is held after %d: %v; backlog %d", i, err, c.own.totals().Count)
+				r.Errorf("a send elsewhere: %v", r.connect().producer("other").Send(build("x", transient), nil))
+				break
+			}
+			p.sync()
+			r.pass(time.Millisecond)
+		}
+	}, brokerMemory(8<<20), everywhere(func(p *policy.Policy) { p.SubscriberCursor = policy.VMCursor }))
+}
+
+func TestASweepKeepsToTheDoomedBytes(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p := r.connect()
+		p.send("q", numbers(0, 400), padded(50_000), expiringIn(time.Minute))
+		r.disk.setStatus(noRoom)
+		r.pass(10 * time.Minute)
+		if d := r.memory.deferred.Load(); d > 3*maxDoomedBytes {
+			r.Errorf("%d bytes (%d%% of the broker) are pinned", d, d*100/(32<<20))
+		}
+	}, brokerMemory(32<<20), everywhere(func(p *policy.Policy) { p.QueueCursor = policy.FileCursor }))
+}
+
+func TestALateDelayedMessageStopsNoExpiryThatFits(t *testing.T) {
+	for _, late := range []bool{false, true} {
+		t.Run(fmt.Sprint(late), func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				p := r.connect()
+				if late {
+					p.send("later", "big", padded(50_000), with(message.ScheduledDelay, "1010"))
+				}
+				p.send("mortal", "stale", expiringIn(time.Minute+100*time.Millisecond))
+				c := r.listen("hog")
+				p.send("hog", "huge", padded(300_000))
+				c.take()
+				r.disk.setStatus(storage.Status{RoomBytes: 10_000})
+				c.answer(Reject, "huge")
+				r.pass(10 * time.Minute)
+				r.listen(dlq).expect("stale")
+			}, brokerMemory(1<<20))
+		})
 	}
 }

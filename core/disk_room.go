@@ -143,7 +143,7 @@ func (ch *change) claimCopy(bytes int64) bool {
 	if bytes == 0 || ch.claimDisk(bytes) {
 		return true
 	}
-	ch.broker.lastDiskRoom.Store(0)
+	ch.broker.lookAtDiskRoom()
 	if b, now := ch.broker, nowMillis(); now-b.copyWaitedAt.Swap(now) > stallLogInterval.Milliseconds() {
 		b.log.Warn().Msg("the disk has no room for dead letters, retries, moves or delayed messages; they wait for it")
 	}
@@ -156,6 +156,10 @@ func (b *Broker) roomForDeferred() int64 {
 		return 0
 	}
 	b.wantDiskRoom()
+	return b.lookAtDiskRoom()
+}
+
+func (b *Broker) lookAtDiskRoom() int64 {
 	room := max(b.roomBeyond(b.diskClaims.Load()), 0)
 	b.lastDiskRoom.Store(room)
 	return room

@@ -199,7 +199,7 @@ func (q *queue) peekLocked(k *class, r *cursors.Reader) *cursors.Entry {
 				r.Skip()
 				continue
 			}
-			if q.mayDoomLocked() {
+			if q.mayDoomLocked() && q.upkeep.doomedBytes < maxDoomedBytes {
 				q.doomLocked(r.Take(), expired)
 				continue
 			}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -83,4 +84,21 @@ func TestAConsumerGetsPastExpiredMessagesAtTheBrokersLimit(t *testing.T) {
 	}, brokerMemory(1<<20), everywhere(func(p *policy.Policy) {
 		p.QueueCursor, p.ExpiryPeriod, p.DeadLetter.KeepExpired = policy.VMCursor, 0, false
 	}))
+}
+
+func TestEvictionKeepsUpOnADiskWithRoom(t *testing.T) {
+	bubble(t, func(r *rig) {
+		c := r.listenWith("/topic/t", Subscription{Prefetch: 1, PendingLimit: 2})
+		p := r.connect()
+		producer := p.producer("/topic/t")
+		r.disk.hold(true)
+		for i := range 40 {
+			r.must(producer.Send(build(fmt.Sprint(i), padded(500_000)), nil))
+			p.Flush()
+			r.pass(time.Millisecond)
+		}
+		if n := c.own.totals(); n.Count-n.Taken > 2 {
+			r.Errorf("%d are pending under a limit of 2", n.Count-n.Taken)
+		}
+	})
 }

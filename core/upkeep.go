@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// These bound the messages on their way out of a queue for expiry or eviction.
-	maxDoomed, maxDoomedBytes = 1024, 2 << 20
+	// maxDoomed bounds the messages on their way out of a queue for expiry or eviction.
+	maxDoomed = 1024
+	// maxDoomedBytes bounds expiry too. Eviction must keep up with a publisher that waits for no sync.
+	maxDoomedBytes = 2 << 20
 	// retryMillis is the wait after a failed read, and between looks at a memory limit.
 	retryMillis = 250
 )
@@ -46,12 +48,14 @@ func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
 	if u.arrived {
 		u.arrived, q.lastUsed = false, q.now
 	}
+	if u.passedOver && q.mayDeferLocked() {
+		if u.passedOver = false; u.evictor != nil {
+			u.evictor.Restart()
+		}
+		u.beginSweep(nowMillis())
+	}
 	if q.subscription != nil && q.subscription.name == "" {
 		q.evictLocked()
-	}
-	if u.passedOver && q.mayDeferLocked() {
-		u.passedOver = false
-		u.beginSweep(q.now)
 	}
 	if u.sweeping {
 		q.sweepLocked()
@@ -144,7 +148,7 @@ func (q *queue) mayDoomLocked() bool {
 		q.upkeep.starved = true
 		return false
 	}
-	return len(q.upkeep.doomed) < maxDoomed && q.upkeep.doomedBytes < maxDoomedBytes
+	return len(q.upkeep.doomed) < maxDoomed
 }
 
 // doomLocked removes a taken entry that has expired or is evicted.
@@ -179,7 +183,7 @@ func (q *queue) evictLocked() {
 	}
 	totals := q.cursor.Totals()
 	excess := totals.Count - totals.Taken - max(window-a.inFlight, 0) - most
-	for ; excess > 0 && q.mayDoomLocked(); excess-- {
+	for passes := 0; excess > 0 && q.mayDoomLocked(); {
 		if u.evictor == nil {
 			u.evictor = q.cursor.NewEvictor()
 		}
@@ -187,11 +191,16 @@ func (q *queue) evictLocked() {
 		if result != cursors.Found {
 			return
 		}
-		if q.mustStayLocked(e, evicted) {
-			u.starved = true
+		if !q.mustStayLocked(e, evicted) {
+			q.doomLocked(u.evictor.Take(), evicted)
+			excess--
+			continue
+		}
+		u.evictor.Skip()
+		if u.passedOver, passes = true, passes+1; passes == maxPasses {
+			u.unfinished = true
 			return
 		}
-		q.doomLocked(u.evictor.Take(), evicted)
 	}
 }
 
@@ -203,8 +212,9 @@ func (q *queue) sweepLocked() {
 	if u.tidying || len(u.doomed) > 0 || !q.mayDoomLocked() {
 		return
 	}
-	var left bool
-	found, result := q.cursor.TakeExpiredIf(u.sweptAt, nil, maxDoomed, func(e *cursors.Entry) bool {
+	totals, left := q.cursor.Totals(), false
+	limit := min(1+maxDoomedBytes*totals.Count/max(totals.Bytes, 1), maxDoomed)
+	found, result := q.cursor.TakeExpiredIf(u.sweptAt, nil, int(limit), func(e *cursors.Entry) bool {
 		stays := q.mustStayLocked(e, expired)
 		left = left || stays
 		return !stays
