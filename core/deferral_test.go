@@ -171,6 +171,25 @@ func TestAStopReturnsARejectionThatWaitsAndMarksItAlone(t *testing.T) {
 	})
 }
 
+// wantEachAcceptedOnce makes room, has the takers consume what is left, and checks the numbers that were sent.
+func (r *rig) wantEachAcceptedOnce(seed uint64, sent int, accepted map[string]int, takers []*taker) {
+	r.Helper()
+	r.disk.setStatus(storage.Status{})
+	for range 50 {
+		r.pass(time.Minute)
+		for _, c := range takers {
+			for _, d := range c.consume() {
+				accepted[string(d.Message.Body())]++
+			}
+		}
+	}
+	for body := range strings.FieldsSeq(numbers(0, sent)) {
+		if accepted[body] != 1 {
+			r.Fatalf("seed %d: %s was accepted %d times", seed, body, accepted[body])
+		}
+	}
+}
+
 func TestEachMessageEndsOnceWhileTheDisksRoomComesAndGoes(t *testing.T) {
 	for seed := range uint64(20) {
 		bubble(t, func(r *rig) {
@@ -208,21 +227,7 @@ func TestEachMessageEndsOnceWhileTheDisksRoomComesAndGoes(t *testing.T) {
 					}
 				}
 			}
-			r.disk.setStatus(storage.Status{})
-			takers = append(takers, r.listen(dlq))
-			for range 50 {
-				r.pass(time.Minute)
-				for _, c := range takers {
-					for _, d := range c.consume() {
-						accepted[string(d.Message.Body())]++
-					}
-				}
-			}
-			for body := range strings.FieldsSeq(numbers(0, sent)) {
-				if accepted[body] != 1 {
-					r.Fatalf("seed %d: %s was accepted %d times", seed, body, accepted[body])
-				}
-			}
+			r.wantEachAcceptedOnce(seed, sent, accepted, append(takers, r.listen(dlq)))
 		}, smallMemory(policy.Cursor(seed%2*2)))
 	}
 }
@@ -350,21 +355,7 @@ func TestEachMessageEndsOnceThroughCommitsMovesAndRestartsWithoutRoom(t *testing
 					}
 				}
 			}
-			r.disk.setStatus(storage.Status{})
-			takers := []*taker{c, r.listen(dlq), r.listen("side")}
-			for range 5 {
-				r.pass(time.Minute)
-				for _, c := range takers {
-					for _, d := range c.consume() {
-						accepted[string(d.Message.Body())]++
-					}
-				}
-			}
-			for body := range strings.FieldsSeq(numbers(0, sent)) {
-				if accepted[body] != 1 {
-					r.Fatalf("seed %d: %s was accepted %d times", seed, body, accepted[body])
-				}
-			}
+			r.wantEachAcceptedOnce(seed, sent, accepted, []*taker{c, r.listen(dlq), r.listen("side")})
 		}, smallMemory(policy.Cursor(seed%2*2)))
 	}
 }
