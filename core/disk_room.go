@@ -15,13 +15,12 @@ import (
 // due. Each leaves an original to be reclaimed, and waits when it gets ahead of that.
 
 // diskBytes is how much the store writes for a message that is sent on the route now. note may be nil.
-func (r *route) diskBytes(m message.Message, note *message.Note, store storage.Store) (bytes int64) {
+func (r *route) diskBytes(m message.Message, note *message.Note, status storage.Status) (bytes int64) {
 	e := message.Envelope{Message: m, Note: note}
 	if !e.Persistent() {
 		return 0
 	}
-	perQueue := len(r.stops) > 1 && store.Status().CopyPerQueue
-	for i := 0; i < len(r.stops) && (bytes == 0 || perQueue); i++ {
+	for i := 0; i < len(r.stops) && (bytes == 0 || status.CopyPerQueue); i++ {
 		s := &r.stops[i]
 		if e.Destination = s.destination(); s.stores() && s.passes(&e) {
 			bytes += int64(len(m))
@@ -35,14 +34,14 @@ func (s *Session) sentBytes(r *route, m message.Message, delayed bool) int64 {
 	if delayed {
 		return int64(len(m))
 	}
-	return r.diskBytes(m, nil, s.broker.store)
+	return r.diskBytes(m, nil, *s.storeStatus())
 }
 
 // diskBytes is how much the store writes for the dead letter or the retry, if there is one.
 func (v *verdict) diskBytes(b *Broker) int64 {
 	switch m := v.envelope.Message; {
 	case v.grave != nil:
-		return v.grave.diskBytes(m, &message.Note{Persistent: true, Origin: v.envelope.Destination, Cause: v.cause}, b.store)
+		return v.grave.diskBytes(m, &message.Note{Persistent: true, Origin: v.envelope.Destination, Cause: v.cause}, b.store.Status())
 	case v.fate == retried:
 		return int64(len(m))
 	default:
@@ -120,22 +119,26 @@ func (tx *Tx) claimDisk() obstacle {
 		sent += s.sentBytes(send.route, send.message, send.timetable != nil)
 	}
 	for _, settled := range tx.settled {
-		if c := settled.consumer; (settled.outcome == Reject || settled.outcome == Fail) && !c.spec.Browse {
-			if d := c.departureOf(settled.tag, settled.outcome); !d.queue.deleted.Load() {
-				v := s.pending().judge(d)
-				copied += v.diskBytes(s.broker)
-			}
-		}
+		copied += settled.copyBytes(s.pending())
 	}
 	return s.obstacleOnDisk(sent, copied)
 }
 
-// departureOf is how a delivery in a transaction would leave.
-func (c *Consumer) departureOf(tag Tag, outcome Outcome) *departure {
+// copyBytes is how much the store would write for the dead letter or retry that the settlement makes, if any.
+func (s transactedSettlement) copyBytes(ch *change) int64 {
+	c := s.consumer
+	if s.outcome != Reject && s.outcome != Fail || c.spec.Browse {
+		return 0
+	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	it := &c.sent.values()[c.indexLocked(tag)]
-	return &departure{queue: it.attachment.queue, entry: it.entry, outcome: outcome}
+	it := c.sent.values()[c.indexLocked(s.tag)]
+	c.mu.Unlock()
+	q := it.attachment.queue
+	if q.deleted.Load() {
+		return 0
+	}
+	v := ch.judge(&departure{queue: q, entry: it.entry, outcome: s.outcome})
+	return v.diskBytes(ch.broker)
 }
 
 // claimCopy keeps room for the broker's own copy of a message.

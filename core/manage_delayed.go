@@ -128,7 +128,7 @@ func (s *scheduler) cancelLot(ctx context.Context, at *bookmark, boundFor Addres
 			continue
 		}
 		if p.Affected++; !choice.DryRun {
-			s.withdraw(ch, &lot[i], decodeNote(lot[i].Note).Clone())
+			s.withdraw(ch, &lot[i], found.Note)
 			cancelled.enqueued++
 			cancelled.fates[droppedPurged]++
 		}

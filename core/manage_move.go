@@ -53,7 +53,7 @@ func (b *Broker) Move(ctx context.Context, from, to Address, s Selection) (Progr
 			ch.forward(ch.routeTo(target), e.Message, note)
 		},
 		diskBytes: func(ch *change, entry *cursors.Entry) int64 {
-			return ch.routeTo(target).diskBytes(entry.Data, decodeNote(entry.Note), b.store)
+			return ch.routeTo(target).diskBytes(entry.Data, decodeNote(entry.Note), b.store.Status())
 		},
 	})
 }
@@ -102,10 +102,13 @@ func (b *Broker) Replay(ctx context.Context, address Address, s Selection) (Prog
 		accepts: func(e *cursors.Entry, p *Progress) bool {
 			note := q.noteLocked(e)
 			home, ok := origins.of(note)
-			if ok = ok && (home == nil || home != q && !home.deleted.Load()); ok && s.DryRun {
+			if !ok || home != nil && (home == q || home.deleted.Load()) {
+				return false
+			}
+			if s.DryRun { // Otherwise it counts once it is carried.
 				p.countTarget(home, note.Origin)
 			}
-			return ok
+			return true
 		},
 		diskBytes: func(_ *change, entry *cursors.Entry) int64 {
 			if home, _ := origins.of(decodeNote(entry.Note)); home != nil && !home.stored {

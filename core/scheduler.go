@@ -293,7 +293,7 @@ func (s *scheduler) diskBytes(ch *change, r *storage.Record, d dueDelivery) (byt
 		bytes = int64(len(r.Data))
 	}
 	if !d.note.Retry {
-		bytes += ch.routeTo(d.note.Destination).diskBytes(r.Data, d.note, s.broker.store)
+		bytes += ch.routeTo(d.note.Destination).diskBytes(r.Data, d.note, s.broker.store.Status())
 	}
 	return bytes
 }

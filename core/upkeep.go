@@ -26,7 +26,7 @@ type upkeep struct {
 	doomed      []departure
 	doomedBytes int64
 	deferrals
-	// starved says that no more are doomed for want of memory or disk.
+	// starved says that no more are doomed for want of memory, or because the broker is stopping.
 	starved bool
 	// tidying says that a goroutine is seeing to the doomed and to what is unfinished.
 	tidying bool
@@ -49,7 +49,8 @@ func (q *queue) upkeepLocked() (lagging <-chan struct{}) {
 		u.arrived, q.lastUsed = false, q.now
 	}
 	if u.passedOver && q.mayDeferLocked() {
-		if u.passedOver = false; u.evictor != nil {
+		u.passedOver = false
+		if u.evictor != nil {
 			u.evictor.Restart()
 		}
 		u.beginSweep(nowMillis())
@@ -197,7 +198,8 @@ func (q *queue) evictLocked() {
 			continue
 		}
 		u.evictor.Skip()
-		if u.passedOver, passes = true, passes+1; passes == maxPasses {
+		u.passedOver = true
+		if passes++; passes == maxPasses {
 			u.unfinished = true
 			return
 		}
