@@ -106,13 +106,15 @@ func (c *Cursor) expiryJob() *Job {
 	}
 	if x.query.Until != 0 {
 		c.unsettled = span{}
-		return &Job{task: &dueLoad{query: x.query}, settle: true, readsStore: true}
+		return &Job{task: &dueLoad{query: x.query}, sweepAt: now, settle: true, readsStore: true}
 	}
 	for i := range c.lanes {
 		for _, p := range c.lanes[i].pages {
 			if isDue(p.spilledDue(), now) {
 				x.loaded = span{p.first, p.last}
-				return c.loadJob(&c.lanes[i], p, nil)
+				job := c.loadJob(&c.lanes[i], p, nil)
+				job.sweepAt = now
+				return job
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package cursors
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,9 @@ type Job struct {
 	task task
 	// page is the one being loaded, if any.
 	page *page
+	// waiter is the reader that waits for it, and sweepAt the time of the expiry sweep that does.
+	waiter  *Reader
+	sweepAt int64
 	// removed lists the stored entries removed meanwhile, which a read may have seen.
 	removed []storage.Seq
 	// settle makes the job wait until the store has caught up with the cursor.
@@ -36,7 +40,7 @@ type Budget interface {
 	IsShort() bool
 }
 
-// MemoryError ends a job whose budget was too small. It is worth another try with so many Bytes.
+// MemoryError ends a job whose budget was too small. The job stays wanted, and needs so many Bytes.
 type MemoryError struct{ Bytes int }
 
 func (e *MemoryError) Error() string { return fmt.Sprintf("no memory to read %d bytes", e.Bytes) }
@@ -111,7 +115,7 @@ func (c *Cursor) nextLoad() *Job {
 }
 
 // serve takes r out of the line, and returns the load that it needs, if any.
-func (c *Cursor) serve(r *Reader) *Job {
+func (c *Cursor) serve(r *Reader) (job *Job) {
 	r.leaveLine()
 	switch {
 	case r.loading:
@@ -119,15 +123,17 @@ func (c *Cursor) serve(r *Reader) *Job {
 			r.joinLine()
 		}
 		if p := r.nextPage(r.lane); p != nil && p.isAway() {
-			return c.loadJob(&c.lanes[r.lane], p, r)
+			job = c.loadJob(&c.lanes[r.lane], p, r)
 		} else if p != nil {
-			return c.restoreJob(r, p)
+			job = c.restoreJob(r, p)
+		}
+		if job != nil {
+			job.waiter = r
 		}
 	case r.wantsAhead:
-		r.wantsAhead = false
-		return c.aheadJob(r)
+		r.wantsAhead, job = false, c.aheadJob(r)
 	}
-	return nil
+	return job
 }
 
 // Loads reports whether the job brings anything into memory.
@@ -156,11 +162,17 @@ func (j *Job) Run(budget Budget) {
 }
 
 // Finish takes in the job's result. After an error nothing is lost, and the job
-// is wanted again when a reader next needs it.
+// is wanted again when a reader next needs it. After a MemoryError it is wanted
+// at once, so that it is there when the owner has been granted its memory.
 func (c *Cursor) Finish(j *Job) error {
 	c.job = nil
 	slices.Sort(j.removed)
 	j.task.finish(c, j)
+	if _, short := errors.AsType[*MemoryError](j.err); short {
+		if c.expiry.now = max(c.expiry.now, j.sweepAt); j.waiter != nil {
+			j.waiter.awaitLoad()
+		}
+	}
 	return j.err
 }
 

@@ -1,6 +1,9 @@
 package cursors
 
-import "testing"
+import (
+	"errors"
+	"testing"
+)
 
 func TestAConsumerThatKeepsUpCausesNoReads(t *testing.T) {
 	f := newFixture(t, small(Store))
@@ -89,5 +92,44 @@ func TestNothingIsLoadedAheadIfEntriesAreLargerThanTheCache(t *testing.T) {
 		if f.runJobs(); (f.store.reads > 0) != wantAhead {
 			t.Errorf("with entries of %d bytes, %d reads followed the first take", size, f.store.reads)
 		}
+	}
+}
+
+// The owner gives a grant back if it finds no job for it, so one that had to be asked for again would never get its memory.
+func TestALoadThatFindsNoMemoryStaysWanted(t *testing.T) {
+	askers := map[string]func(*Cursor) func() bool{
+		"reader": func(c *Cursor) func() bool {
+			r := c.NewReader(nil)
+			return func() bool {
+				_, result := r.Peek()
+				return result == Found
+			}
+		},
+		"sweep": func(c *Cursor) func() bool {
+			return func() bool {
+				found, _ := c.TakeExpired(10, nil, 1, func(*Entry) bool { return true })
+				return len(found) > 0
+			}
+		},
+	}
+	for name, newAsker := range askers {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, small(Store))
+			f.add(Entry{Data: make([]byte, 1000), Stored: true, Due: 5})
+			f.cursor.Close()
+			f.restart()
+			finds := newAsker(f.cursor)
+			if finds() {
+				t.Fatal("the entry was in memory")
+			}
+			job := f.cursor.NextJob(true)
+			job.Run(budget{empty: true})
+			if _, short := errors.AsType[*MemoryError](f.cursor.Finish(job)); !short {
+				t.Fatal("the load needed no memory")
+			}
+			if f.runJobs(); !finds() {
+				t.Error("the load was not tried again")
+			}
+		})
 	}
 }
