@@ -82,9 +82,9 @@ func (a Admin) findWith(byName func(message.Destination) (*queue.Queue, *route.T
 	if d, ok := address.Destination(); ok {
 		q, t = byName(d)
 	} else if key, ok := address.durableKey(); ok {
-		q = r.Named(key)
+		q = r.Subscriptions.Named(key)
 	} else if id, err := strconv.ParseUint(strings.TrimPrefix(string(address), subscriberScheme), 10, 64); err == nil {
-		q = r.Numbered(storage.QueueID(id))
+		q = r.Subscriptions.Numbered(storage.QueueID(id))
 	}
 	if q == nil && t == nil {
 		return nil, nil, &UnknownError{address}

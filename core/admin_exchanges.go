@@ -54,7 +54,7 @@ func statsOfExchange(x *exchange.Exchange) ExchangeStats {
 
 // Exchanges describes them all, by name. The first is the default one, which has none.
 func (a Admin) Exchanges() (all []ExchangeStats) {
-	a.broker.registry.LookAtExchanges(func(t *exchange.Table) {
+	a.broker.registry.Exchanges.Look(func(t *exchange.Table) {
 		for _, x := range t.All() {
 			all = append(all, statsOfExchange(x))
 		}
@@ -66,7 +66,7 @@ func (a Admin) Exchanges() (all []ExchangeStats) {
 // Exchange describes one.
 func (a Admin) Exchange(name string) (stats ExchangeStats, err error) {
 	err = route.ErrNoExchange(name)
-	a.broker.registry.LookAtExchanges(func(t *exchange.Table) {
+	a.broker.registry.Exchanges.Look(func(t *exchange.Table) {
 		if x := t.Find(name); x != nil {
 			stats, err = statsOfExchange(x), nil
 		}
@@ -79,7 +79,7 @@ func (a Admin) LastMiss(name string) *Miss {
 	var last *exchange.Miss
 	var kind policy.ExchangeType
 	var bindings []*exchange.Binding
-	a.broker.registry.LookAtExchanges(func(t *exchange.Table) {
+	a.broker.registry.Exchanges.Look(func(t *exchange.Table) {
 		if x := t.Find(name); x != nil && x.LastMiss.Load() != nil {
 			last, kind, bindings = x.LastMiss.Load(), x.Type, x.Bindings()
 		}
@@ -97,7 +97,7 @@ func (a Admin) LastMiss(name string) *Miss {
 		again.AddProperty(h.Name, h.Value)
 	}
 	to := message.Routing{Exchange: name, Key: last.Key}.Destination()
-	miss.RoutedNow = a.broker.registry.RouteTo(to).For(again.Build(nil)).Places() > 0
+	miss.RoutedNow = a.broker.registry.Router.To(to).For(again.Build(nil)).Places() > 0
 	return miss
 }
 
@@ -117,7 +117,7 @@ func (a Admin) BindingsTo(name string, isExchange bool) []BindingInfo {
 }
 
 func (a Admin) bindings(choose func(*exchange.Table) []*exchange.Binding) (all []BindingInfo) {
-	a.broker.registry.LookAtExchanges(func(t *exchange.Table) {
+	a.broker.registry.Exchanges.Look(func(t *exchange.Table) {
 		for _, b := range choose(t) {
 			all = append(all, BindingInfo{b.Binding, b.IsStored() || b.Configured, b.Configured})
 		}
@@ -141,31 +141,31 @@ func (a Admin) saved(ctx context.Context, err error) error {
 
 // DeclareExchange makes an exchange, or checks that the one of its name is the same.
 func (a Admin) DeclareExchange(ctx context.Context, spec policy.Exchange) error {
-	return a.saved(ctx, a.broker.registry.DeclareExchange(spec, nil))
+	return a.saved(ctx, a.broker.registry.Exchanges.Declare(spec, nil))
 }
 
 // DeleteExchange deletes one with the bindings from it and to it.
 func (a Admin) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
-	return a.saved(ctx, a.broker.registry.DeleteExchange(name, ifUnused))
+	return a.saved(ctx, a.broker.registry.Exchanges.Delete(name, ifUnused))
 }
 
 // Bind makes a binding, unless there is one. A queue that is missing is made as a send would make it,
 // so that a client may still declare it with arguments.
 func (a Admin) Bind(ctx context.Context, b policy.Binding) (madeQueue bool, err error) {
 	registry := a.broker.registry
-	if err := registry.CheckExchange(b.Source); err != nil {
+	if err := registry.Exchanges.Check(b.Source); err != nil {
 		return false, err
 	}
-	_, err = registry.Bind(&b, route.Operator)
+	_, err = registry.Exchanges.Bind(&b, route.Operator)
 	if errors.Is(err, ErrNotFound) && !b.ToExchange {
 		if err := cmp.Or(b.Check(), policy.CheckQueueName(b.Target)); err != nil {
 			return false, refuse(ErrInvalid, "%v", err)
 		}
-		if err := cmp.Or(registry.CheckRoom(), registry.CheckRoomForRoute()); err != nil {
+		if err := cmp.Or(registry.CheckRoom(), registry.Exchanges.CheckRoom()); err != nil {
 			return false, err
 		}
 		registry.FindOrMake(message.Destination{Name: b.Target})
-		_, err = registry.Bind(&b, route.Operator)
+		_, err = registry.Exchanges.Bind(&b, route.Operator)
 		madeQueue = err == nil
 	}
 	return madeQueue, a.saved(ctx, err)
@@ -173,5 +173,5 @@ func (a Admin) Bind(ctx context.Context, b policy.Binding) (madeQueue bool, err 
 
 // Unbind removes a binding.
 func (a Admin) Unbind(ctx context.Context, b policy.Binding) error {
-	return a.saved(ctx, a.broker.registry.Unbind(&b, route.Operator))
+	return a.saved(ctx, a.broker.registry.Exchanges.Unbind(&b, route.Operator))
 }

@@ -146,7 +146,7 @@ func (b *Broker) recoverBranch(r *xa.Record, state *storage.QueueState) (*branch
 // findSource returns nil if the queue or subscription has been deleted.
 func (b *Broker) findSource(source xa.Source) *queue.Queue {
 	if source.Destination.Kind.IsTopic() {
-		return b.registry.Named(queue.SubscriptionKey{ClientID: source.ClientID, Name: source.Subscription, Durable: true})
+		return b.registry.Subscriptions.Named(queue.SubscriptionKey{ClientID: source.ClientID, Name: source.Subscription, Durable: true})
 	}
 	q, _ := b.registry.Find(source.Destination)
 	return q

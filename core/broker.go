@@ -139,7 +139,7 @@ func (b *Broker) recover() error {
 		err = b.registry.Recover(holding[i])
 	}
 	if err == nil {
-		err = b.registry.RecoverExchanges(routes)
+		err = b.registry.Exchanges.Recover(routes)
 	}
 	if err != nil {
 		return err

@@ -220,7 +220,7 @@ func (c *Consumer) detach() {
 	if b := c.session.broker; c.session.removeConsumer(c) {
 		b.shared.Timers.Cancel(&c.inner.Timer)
 		attachments := c.inner.Attachments()
-		b.registry.Detach(&c.inner, c.patterns, c.own)
+		b.registry.Consumers.Detach(&c.inner, c.patterns, c.own)
 		for _, a := range attachments {
 			c.leave(queue.Of(a.Dispatcher))
 		}

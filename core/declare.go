@@ -74,7 +74,7 @@ func newDeclaration(spec QueueSpec, session uint64) (*route.Declaration, error) 
 
 func (s *Session) declare(want *route.Declaration) (QueueInfo, error) {
 	s.commit() // Its own sends count.
-	q, use, err := s.broker.registry.Declare(want)
+	q, use, err := s.broker.registry.Declarations.Declare(want)
 	if err != nil {
 		return QueueInfo{}, err
 	}
@@ -106,7 +106,7 @@ func (s *Session) FindQueue(name string) (QueueInfo, error) {
 		asker = route.Operator
 	}
 	s.commit()
-	use, err := s.broker.registry.AskAbout(name, asker)
+	use, err := s.broker.registry.Declarations.AskAbout(name, asker)
 	return QueueInfo{name, use.Ready, use.Consumers}, err
 }
 
@@ -116,7 +116,7 @@ func (s *Session) queueFor(right auth.Right, name string) (*queue.Queue, error) 
 		return nil, err
 	}
 	s.commit()
-	return s.broker.registry.QueueFor(name, s.id)
+	return s.broker.registry.Declarations.QueueFor(name, s.id)
 }
 
 // DeleteQueue deletes one with its bindings, ends its consumers, and returns how many messages were ready.
@@ -159,7 +159,7 @@ func (b *Broker) deleteOwned(q *queue.Queue) { _ = b.deleteQueue(q, dispatch.Dro
 
 func (s *Session) deleteExclusiveQueues() {
 	if s.ownsQueues {
-		for _, q := range s.broker.registry.OwnedBy(s.id) {
+		for _, q := range s.broker.registry.Declarations.OwnedBy(s.id) {
 			s.broker.deleteOwned(q)
 		}
 	}
@@ -172,7 +172,7 @@ func (c *Consumer) attachPrivately(request *route.Request) error {
 		return err
 	}
 	request.Queues = []message.Destination{{Name: name}}
-	_, err := s.broker.registry.Bind(&policy.Binding{Source: from.Exchange, Target: name, Key: from.Key}, s.id)
+	_, err := s.broker.registry.Exchanges.Bind(&policy.Binding{Source: from.Exchange, Target: name, Key: from.Key}, s.id)
 	if err == nil {
 		err = c.attach(request)
 	}
@@ -186,7 +186,7 @@ func (c *Consumer) attachPrivately(request *route.Request) error {
 func (c *Consumer) leave(q *queue.Queue) {
 	s := c.session
 	if c.spec.Sole {
-		s.broker.registry.Share(q, &c.inner)
+		s.broker.registry.Consumers.Share(q, &c.inner)
 	}
 	if !q.Use().Abandoned || q.Stored && s.broker.shared.Life.Stopping.Load() {
 		return

@@ -18,10 +18,10 @@ func (s *Session) DeclareExchange(spec policy.Exchange) error {
 		return err
 	}
 	mayMake := s.mayChange(d)
-	if mayMake == nil && spec.Alternate != "" && s.broker.registry.CheckExchange(spec.Name) != nil {
+	if mayMake == nil && spec.Alternate != "" && s.broker.registry.Exchanges.Check(spec.Name) != nil {
 		mayMake = s.checkForwarding(spec.Alternate, policy.Optional[string]{})
 	}
-	err := s.broker.registry.DeclareExchange(spec, mayMake)
+	err := s.broker.registry.Exchanges.Declare(spec, mayMake)
 	return s.changed(spec.Durable, err)
 }
 
@@ -55,7 +55,7 @@ func (s *Session) FindExchange(name string) error {
 	if err := s.checkExchangeRight(name); err != nil {
 		return err
 	}
-	return s.broker.registry.CheckExchange(name)
+	return s.broker.registry.Exchanges.Check(name)
 }
 
 // DeleteExchange deletes one with its bindings. One that does not exist is no error.
@@ -63,7 +63,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	if err := s.checkRight(auth.Admin, exchangeAsTopic(name)); err != nil {
 		return err
 	}
-	return s.changed(true, ignoreMissing(s.broker.registry.DeleteExchange(name, ifUnused)))
+	return s.changed(true, ignoreMissing(s.broker.registry.Exchanges.Delete(name, ifUnused)))
 }
 
 func ignoreMissing(err error) error {
@@ -78,7 +78,7 @@ func (s *Session) Bind(b policy.Binding) error {
 	if err := s.checkBinding(&b); err != nil {
 		return err
 	}
-	return s.changed(s.broker.registry.Bind(&b, s.id))
+	return s.changed(s.broker.registry.Exchanges.Bind(&b, s.id))
 }
 
 // Unbind removes a binding. One that does not exist is no error.
@@ -86,7 +86,7 @@ func (s *Session) Unbind(b policy.Binding) error {
 	if err := s.checkBinding(&b); err != nil {
 		return err
 	}
-	return s.changed(true, ignoreMissing(s.broker.registry.Unbind(&b, s.id)))
+	return s.changed(true, ignoreMissing(s.broker.registry.Exchanges.Unbind(&b, s.id)))
 }
 
 func (s *Session) checkBinding(b *policy.Binding) error {

@@ -116,7 +116,7 @@ func (p *Producer) findRoute(to []message.Destination) error {
 				return err
 			}
 		}
-		r := s.broker.registry.RouteTo(to...)
+		r := s.broker.registry.Router.To(to...)
 		if !r.Missing.IsZero() {
 			return route.ErrGone(r.Missing)
 		}

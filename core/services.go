@@ -65,7 +65,7 @@ func (b *Broker) answerStatistics(asked, replyTo message.Destination, request me
 			b.shared.Retired.Unheard.Add(int64(len(replies)))
 			return
 		}
-		r := b.registry.RouteTo(replyTo)
+		r := b.registry.Router.To(replyTo)
 		for _, figures := range replies {
 			r.Send(ch, advisor.Compose(figures, func(builder *message.Builder) {
 				builder.SetField(message.CorrelationID, correlation)

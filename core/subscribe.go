@@ -240,7 +240,7 @@ func (c *Consumer) attach(request *route.Request) (err error) {
 				return err
 			}
 		}
-		if c.own, err = registry.Attach(&c.inner, request); !errors.Is(err, route.ErrChanged) {
+		if c.own, err = registry.Consumers.Attach(&c.inner, request); !errors.Is(err, route.ErrChanged) {
 			return err
 		}
 	}
@@ -248,7 +248,7 @@ func (c *Consumer) attach(request *route.Request) (err error) {
 
 // findSubscription returns nil if there is none of that name, and an error if the client may not read it.
 func (s *Session) findSubscription(key queue.SubscriptionKey) (*queue.Queue, error) {
-	q := s.broker.registry.Named(key)
+	q := s.broker.registry.Subscriptions.Named(key)
 	if q == nil {
 		return nil, nil
 	}

@@ -182,7 +182,7 @@ func (tx *Tx) commit() {
 	for _, send := range tx.sends {
 		if send.Route != planned {
 			if planned, current = send.Route, send.Route; planned.IsStale() {
-				current = s.broker.registry.RouteTo(planned.To...)
+				current = s.broker.registry.Router.To(planned.To...)
 			}
 		}
 		if send.Route = current; tx.promised && current != planned && current.For(send.Message).Places() == 0 {

@@ -109,7 +109,7 @@ func (a *Advisor) IsAdvising() bool {
 }
 
 // IsBound reports whether some binding asks for advisories. It hears of events, but is not told what exists.
-func (a *Advisor) IsBound() bool { return a.registry.exchanges.Advised.Load() > 0 }
+func (a *Advisor) IsBound() bool { return a.registry.Exchanges.hearAdvisories() }
 
 // Number gives an event the next number, and stores it in born unless that has one.
 func (a *Advisor) Number(born *atomic.Uint64) uint64 {
@@ -129,7 +129,7 @@ func (a *Advisor) Advise(number uint64, event Advisory) {
 
 // Listeners returns those of an Advisory's Topic.
 func (a *Advisor) Listeners(topic string) []*queue.Queue {
-	return a.registry.Subscribers(message.Destination{Kind: message.Topic, Name: advisoryPrefix + topic})
+	return a.registry.Subscriptions.Of(message.Destination{Kind: message.Topic, Name: advisoryPrefix + topic})
 }
 
 // Hears reports whether a listener is one of them.
@@ -176,7 +176,7 @@ func (a *Advisor) place(ch *commit.Change, event Advisory, listeners []*queue.Qu
 		}
 	}
 	if toBound {
-		for _, t := range a.registry.boundTo(note.Destination, m).targets {
+		for _, t := range a.registry.Router.boundTo(note.Destination, m).targets {
 			offer(t.queue, t.notes.plain)
 		}
 	}

@@ -1,11 +1,6 @@
 package route
 
-import (
-	"maps"
-	"slices"
-
-	"github.com/ferrymq/ferry/core/internal/queue"
-)
+import "github.com/ferrymq/ferry/core/internal/queue"
 
 // Contents is what exists at one moment.
 type Contents struct {
@@ -24,32 +19,23 @@ type Contents struct {
 func (r *Registry) Contents() Contents {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.contentsLocked()
+	return r.contentsLocked(false)
 }
 
 // ContentsWithDormant has copies of the dormant queues among the others, for a caller that changes nothing.
 func (r *Registry) ContentsWithDormant() Contents {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	all := r.contentsLocked()
-	all.Queues, all.Dormant = slices.Grow(all.Queues, all.Dormant), 0
-	all.Retired.Subtract(&r.dormant.counters)
-	for name, packed := range r.dormant.within("") {
-		q, _ := queue.Unpack(r.Shared, name, packed)
-		all.Queues = append(all.Queues, q)
-	}
-	return all
+	return r.contentsLocked(true)
 }
 
-func (r *Registry) contentsLocked() Contents {
-	queues := r.queues.AppendAll(make([]*queue.Queue, 0, int(r.size.Load())-r.dormant.packed.Len()))
+func (r *Registry) contentsLocked(withDormant bool) Contents {
 	all := Contents{
-		Queues: slices.AppendSeq(slices.AppendSeq(queues, maps.Values(r.temporaryQueues)), maps.Values(r.subscriptions)), Subscriptions: len(r.subscriptions),
-		Topics:  slices.AppendSeq(r.topics.AppendAll(nil), maps.Values(r.temporaryTopics)),
+		Queues:  make([]*queue.Queue, 0, int(r.size.Load())-r.destinations.countDormant()),
 		Retired: r.Retired.Counters(), Unheard: r.Retired.Unheard.Load(),
 	}
-	all.Dormant = r.dormant.packed.Len()
-	all.Retired.Add(&r.dormant.counters)
+	r.destinations.addTo(&all, withDormant)
+	r.Subscriptions.addToLocked(&all)
 	for _, t := range all.Topics {
 		all.Unheard += t.Unheard.Load()
 	}

@@ -5,13 +5,19 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/ferrymq/ferry/core/internal/collect"
 	"github.com/ferrymq/ferry/core/internal/queue"
 	"github.com/ferrymq/ferry/core/internal/refusal"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 )
 
-func errNoQueue(name string) error { return refusal.New(refusal.ErrNotFound, "no queue '%s'", name) }
+// Declarations serves the clients that declare their queues, and name them literally. The registry's lock guards it.
+type Declarations struct {
+	registry *Registry
+	// owned has each session's exclusive queues.
+	owned map[uint64]collect.Set[*queue.Queue]
+}
 
 // CheckOwner refuses a session the exclusive queue of another.
 func CheckOwner(q *queue.Queue, session uint64) error {
@@ -22,10 +28,10 @@ func CheckOwner(q *queue.Queue, session uint64) error {
 }
 
 // QueueFor returns the queue of a literal name, if a session may use it. It stays that Queue until it is deleted.
-func (r *Registry) QueueFor(name string, session uint64) (*queue.Queue, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	q, err := r.queueForLocked(name, session)
+func (ds *Declarations) QueueFor(name string, session uint64) (*queue.Queue, error) {
+	ds.registry.mu.Lock()
+	defer ds.registry.mu.Unlock()
+	q, err := ds.queueForLocked(name, session)
 	if err == nil {
 		q.Pin()
 	}
@@ -33,23 +39,24 @@ func (r *Registry) QueueFor(name string, session uint64) (*queue.Queue, error) {
 }
 
 // queueForLocked makes none but a configured queue, which counts as existing.
-func (r *Registry) queueForLocked(name string, session uint64) (*queue.Queue, error) {
+func (ds *Declarations) queueForLocked(name string, session uint64) (*queue.Queue, error) {
+	r := ds.registry
 	d := message.Destination{Name: name}
-	q, _ := r.findLocked(d)
+	q, _ := r.destinations.find(d)
 	if q == nil && r.Rules.Load().NamesQueue(name) {
 		q, _ = r.findOrMakeLocked(d)
 	}
 	if q == nil {
-		return nil, errNoQueue(name)
+		return nil, refusal.New(refusal.ErrNotFound, "no queue '%s'", name)
 	}
 	return q, CheckOwner(q, session)
 }
 
 // AskAbout counts what a queue has, for a session that may use it.
-func (r *Registry) AskAbout(name string, session uint64) (queue.Use, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	q, err := r.queueForLocked(name, session)
+func (ds *Declarations) AskAbout(name string, session uint64) (queue.Use, error) {
+	ds.registry.mu.Lock()
+	defer ds.registry.mu.Unlock()
+	q, err := ds.queueForLocked(name, session)
 	if err != nil {
 		return queue.Use{}, err
 	}
@@ -65,11 +72,12 @@ type Declaration struct {
 }
 
 // Declare makes a queue, adopts one that has not been declared, or checks that the one of its name is the same.
-func (r *Registry) Declare(want *Declaration) (*queue.Queue, queue.Use, error) {
+func (ds *Declarations) Declare(want *Declaration) (*queue.Queue, queue.Use, error) {
+	r := ds.registry
 	r.mu.Lock()
-	q, err := r.queueForLocked(want.Name, want.Session)
+	q, err := ds.queueForLocked(want.Name, want.Session)
 	if q == nil {
-		q, err = r.makeDeclaredLocked(want)
+		q, err = ds.makeLocked(want)
 	} else if err == nil {
 		if configured := r.Rules.Load().ConfiguredQueue(want.Name); configured != nil && configured.Arguments.IsQuorum() {
 			want.Arguments = want.Arguments.AsQuorum() // RabbitMQ's clients leave out the type where it is their virtual host's default.
@@ -86,11 +94,12 @@ func (r *Registry) Declare(want *Declaration) (*queue.Queue, queue.Use, error) {
 	return q, use, nil
 }
 
-func (r *Registry) makeDeclaredLocked(want *Declaration) (*queue.Queue, error) {
+func (ds *Declarations) makeLocked(want *Declaration) (*queue.Queue, error) {
+	r := ds.registry
 	if err := cmp.Or(want.MayMake, r.CheckRoom()); err != nil {
 		return nil, err
 	}
-	if limit := r.Rules.Load().Limits.ConsumersPerSession; want.Exclusive && len(r.owned[want.Session].Members) >= limit {
+	if limit := r.Rules.Load().Limits.ConsumersPerSession; want.Exclusive && len(ds.owned[want.Session].Members) >= limit {
 		return nil, refusal.New(refusal.ErrLimit, "the connection has %d exclusive queues, which is its limit (limits.consumersPerConnection)", limit)
 	}
 	want.Name = strings.Clone(want.Name)
@@ -126,7 +135,8 @@ func agree(q *queue.Queue, want *Declaration) error {
 }
 
 // declareConfigured has the settings beat what a client has declared, as far as a queue can change.
-func (r *Registry) declareConfigured(spec policy.Queue) {
+func (ds *Declarations) declareConfigured(spec policy.Queue) {
+	r := ds.registry
 	r.mu.Lock()
 	q, _ := r.findOrMakeLocked(message.Destination{Name: spec.Name})
 	if q == nil || !q.Stored {
@@ -142,21 +152,21 @@ func (r *Registry) declareConfigured(spec policy.Queue) {
 }
 
 // OwnedBy returns a session's exclusive queues.
-func (r *Registry) OwnedBy(session uint64) []*queue.Queue {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return append([]*queue.Queue(nil), r.owned[session].Members...)
+func (ds *Declarations) OwnedBy(session uint64) []*queue.Queue {
+	ds.registry.mu.RLock()
+	defer ds.registry.mu.RUnlock()
+	return append([]*queue.Queue(nil), ds.owned[session].Members...)
 }
 
 // ownLocked adds an exclusive queue to those of its session, or removes it.
-func (r *Registry) ownLocked(q *queue.Queue, owns bool) {
-	set := r.owned[q.Owner]
+func (ds *Declarations) ownLocked(q *queue.Queue, owns bool) {
+	set := ds.owned[q.Owner]
 	if owns {
 		set.Add(q)
 	} else {
 		set.Remove(q)
 	}
-	if r.owned[q.Owner] = set; len(set.Members) == 0 {
-		delete(r.owned, q.Owner)
+	if ds.owned[q.Owner] = set; len(set.Members) == 0 {
+		delete(ds.owned, q.Owner)
 	}
 }

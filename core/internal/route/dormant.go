@@ -11,19 +11,67 @@ import (
 
 	"github.com/ferrymq/ferry/core/internal/queue"
 	"github.com/ferrymq/ferry/core/internal/timer"
-	"github.com/ferrymq/ferry/core/policy"
 )
 
 // dormant has the queues that were idle when there were many, packed and sorted by name. It holds no pointers, so the
 // garbage collector does not visit them, and they cost other clients nothing. The registry's lock guards it.
 type dormant struct {
+	shared *queue.Shared
 	// packed never fails, other than to find a name.
 	packed *memdb.DB
 	// counters is the sum of theirs.
 	counters queue.Counters
 }
 
-func newDormant() dormant { return dormant{packed: memdb.New(comparer.DefaultComparer, 0)} }
+func newDormant(s *queue.Shared) dormant {
+	return dormant{shared: s, packed: memdb.New(comparer.DefaultComparer, 0)}
+}
+
+func (d *dormant) count() int           { return d.packed.Len() }
+func (d *dormant) has(name string) bool { return d.packed.Contains([]byte(name)) }
+
+// add packs q, and reports false if that is not idle.
+func (d *dormant) add(q *queue.Queue) bool {
+	packed, counters := q.Pack()
+	if packed != nil {
+		_ = d.packed.Put([]byte(q.Destination.Name), packed)
+		d.counters.Add(&counters)
+	}
+	return packed != nil
+}
+
+// copyOf returns a queue to look at, which is in no use, or nil.
+func (d *dormant) copyOf(name string) (*queue.Queue, queue.Counters) {
+	packed, err := d.packed.Get([]byte(name))
+	if err != nil {
+		return nil, queue.Counters{}
+	}
+	return queue.Unpack(d.shared, strings.Clone(name), packed)
+}
+
+// take reverses add. It returns nil if there is no queue of that name.
+func (d *dormant) take(name string) *queue.Queue {
+	q, counters := d.copyOf(name)
+	if q != nil {
+		_ = d.packed.Delete([]byte(name))
+		d.counters.Subtract(&counters)
+	}
+	return q
+}
+
+// addTo accounts for them all, with copies or else only in sum.
+func (d *dormant) addTo(all *Contents, copies bool) {
+	if !copies {
+		all.Dormant = d.count()
+		all.Retired.Add(&d.counters)
+		return
+	}
+	all.Queues = slices.Grow(all.Queues, d.count())
+	for name, packed := range d.within("") {
+		q, _ := queue.Unpack(d.shared, name, packed)
+		all.Queues = append(all.Queues, q)
+	}
+}
 
 // within yields the packed queues whose names start with prefix. They may be woken meanwhile.
 func (d *dormant) within(prefix string) iter.Seq2[string, []byte] {
@@ -52,7 +100,7 @@ func (d *dormant) compact() {
 func (r *Registry) PackIdleQueues() {
 	for seen := int64(0); timer.SleepUntil(0, r.FellIdle, r.Life.Stopped); {
 		r.mu.RLock()
-		awake := r.size.Load() - int64(r.dormant.packed.Len())
+		awake := r.size.Load() - int64(r.destinations.countDormant())
 		r.mu.RUnlock()
 		if times := r.TimesIdle.Load(); awake >= queue.IdleBatch && times-seen >= awake/4 {
 			seen = times
@@ -65,66 +113,11 @@ func (r *Registry) PackIdleQueues() {
 func (r *Registry) PackIdle() {
 	const perLock = 256
 	r.mu.RLock()
-	awake := r.queues.AppendAll(nil)
+	awake := r.destinations.appendAwake(nil)
 	r.mu.RUnlock()
 	for some := range slices.Chunk(awake, perLock) {
 		r.mu.Lock()
-		for _, q := range some {
-			r.packLocked(q)
-		}
-		r.dormant.compact()
+		r.destinations.pack(some)
 		r.mu.Unlock()
 	}
-}
-
-func (r *Registry) packLocked(q *queue.Queue) {
-	name := q.Destination.Name
-	if policy.IsPattern(name) {
-		return
-	}
-	if packed, counters := q.Pack(); packed != nil {
-		r.queues.Remove(name, q)
-		_ = r.dormant.packed.Put([]byte(name), packed)
-		r.dormant.counters.Add(&counters)
-	}
-}
-
-// copyOfDormantLocked returns a queue to look at, which is in no use, or nil.
-func (r *Registry) copyOfDormantLocked(name string) (*queue.Queue, queue.Counters) {
-	packed, err := r.dormant.packed.Get([]byte(name))
-	if err != nil {
-		return nil, queue.Counters{}
-	}
-	return queue.Unpack(r.Shared, strings.Clone(name), packed)
-}
-
-// wakeLocked returns nil unless a queue of that name was dormant.
-func (r *Registry) wakeLocked(name string) *queue.Queue {
-	q, counters := r.copyOfDormantLocked(name)
-	if q != nil {
-		_ = r.dormant.packed.Delete([]byte(name))
-		r.dormant.counters.Subtract(&counters)
-		r.queues.Add(q.Destination.Name, q)
-	}
-	return q
-}
-
-// matchingLocked wakes and returns the queues that pattern matches.
-func (r *Registry) matchingLocked(pattern string) []*queue.Queue {
-	segments := strings.Split(pattern, ".")
-	fixed := slices.IndexFunc(segments, policy.IsPattern)
-	if fixed < 0 {
-		r.wakeLocked(pattern)
-		return r.queues.Matching(pattern)
-	}
-	prefix := strings.Join(append(segments[:fixed], ""), ".")
-	if parent := strings.TrimSuffix(prefix, "."); policy.Match(pattern, parent) {
-		r.wakeLocked(parent)
-	}
-	for name := range r.dormant.within(prefix) {
-		if policy.Match(pattern, name) {
-			r.wakeLocked(name)
-		}
-	}
-	return r.queues.Matching(pattern)
 }

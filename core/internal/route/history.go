@@ -119,27 +119,17 @@ func (h *history) all() []remembered {
 	return append(all, h.recent...)
 }
 
-// greetLocked makes a new subscription known to its topics and, if it is
-// retroactive, gives it what they remember. The registry's lock keeps newer
-// messages from it meanwhile.
-func (r *Registry) greetLocked(q *queue.Queue) {
-	ch, sub := r.NewChange(), q.Subscription
-	greeted := map[*Topic]bool{}
-	for _, d := range sub.Topics {
-		for _, t := range r.topicsMatchingLocked(d) {
-			var past []remembered
-			t.mu.Lock()
-			t.subscribers.Store(nil)
-			if !greeted[t] && (sub.Retroactive || t.Policy().AlwaysRetroactive) {
-				past, greeted[t] = t.history.all(), true
-			}
-			t.mu.Unlock()
-			for _, m := range past {
-				t.replay(ch, q, m)
-			}
-		}
+// greet adds to ch what the topic remembers for a new subscription. The caller holds the registry's write lock.
+func (t *Topic) greet(ch *commit.Change, q *queue.Queue) {
+	var past []remembered
+	t.mu.Lock()
+	if t.subscribers.Store(nil); q.Subscription.Retroactive || t.Policy().AlwaysRetroactive {
+		past = t.history.all()
 	}
-	ch.Commit() // It has only a subscription's arrivals, and those are never made anew.
+	t.mu.Unlock()
+	for _, m := range past {
+		t.replay(ch, q, m)
+	}
 }
 
 func (t *Topic) replay(ch *commit.Change, q *queue.Queue, m remembered) {

@@ -16,30 +16,30 @@ import (
 // publish adds the targets of a destination of kind Exchange. A key makes no queue or topic, since keys may be without number.
 func (p *planner) publish(d message.Destination) {
 	route, r, to := p.route, p.route.registry, d.Routing()
-	r.mu.RLock()
-	x := r.exchanges.Find(to.Exchange)
-	if x == nil {
-		route.Missing, route.grounds.Watches = d, append(route.grounds.Watches, exchange.WatchOf(&r.exchanges.Made))
-	} else {
-		route.exchange, route.Internal = x, x.Internal
-	}
-	r.mu.RUnlock()
+	r.Exchanges.Look(func(t *exchange.Table) {
+		if route.exchange = t.Find(to.Exchange); route.exchange == nil {
+			route.Missing, route.grounds.Watches = d, append(route.grounds.Watches, exchange.WatchOf(&t.Made))
+		} else {
+			route.Internal = route.exchange.Internal
+		}
+	})
 
 	keys := to.Keys()
-	switch route.Routing, p.via = to, d.Name; x {
+	byDefault, topics := r.Exchanges.builtIn()
+	switch route.Routing, p.via = to, d.Name; route.exchange {
 	case nil:
-	case r.exchanges.Default:
+	case byDefault:
 		if len(keys) == 1 {
 			p.via = ""
 		}
 		for _, key := range keys {
 			p.enter(NamedByKey(key), nil, nil)
 		}
-	case r.exchanges.Topics:
+	case topics:
 		p.topicTellsAll = len(keys) == 1
 		p.enterTopics(keys, nil, nil)
 	default:
-		p.cross(x, keys, nil, nil)
+		p.cross(route.exchange, keys, nil, nil)
 	}
 	if len(route.targets) > 0 {
 		route.Policy = route.targets[0].policy()
@@ -63,7 +63,7 @@ func (p *planner) enterTopics(keys []string, path []message.Destination, way []*
 // enter follows a destination that a key names, and that need not exist.
 func (p *planner) enter(d message.Destination, path []message.Destination, way []*selector.Selector) {
 	route := p.route
-	made := exchange.WatchOf(&route.registry.made)
+	made := route.registry.Router.watchMisses()
 	if q, t := route.registry.findExisting(d); q == nil && t == nil {
 		if route.grounds.Watches = append(route.grounds.Watches, made); d.Kind != message.Topic && !route.Rules.Configures(d) {
 			return
@@ -93,7 +93,7 @@ func (p *planner) findKeyed(d message.Destination) (*queue.Queue, *Topic) {
 		return r.FindOrMake(d)
 	}
 	p.route.lacksTopic = true
-	subscribers := r.Subscribers(d)
+	subscribers := r.Subscriptions.Of(d)
 	if len(subscribers) == 0 {
 		return nil, nil
 	}
@@ -106,20 +106,15 @@ func (p *planner) findKeyed(d message.Destination) (*queue.Queue, *Topic) {
 // hear adds the queues that the bindings of message.TopicExchange give a topic's messages to.
 func (p *planner) hear(topic message.Destination, path []message.Destination, way []*selector.Selector) {
 	outer := p.via
-	p.cross(p.route.registry.exchanges.Topics, []string{topic.Name}, path, way)
+	_, topics := p.route.registry.Exchanges.builtIn()
+	p.cross(topics, []string{topic.Name}, path, way)
 	p.via = outer
 }
 
 // cross adds the targets that an exchange's bindings lead to. A bound queue is the end of the way: no composite or mirror applies.
 func (p *planner) cross(x *exchange.Exchange, keys []string, path []message.Destination, way []*selector.Selector) {
 	route, r := p.route, p.route.registry
-	r.mu.RLock()
-	walk := r.exchanges.Walk(x, keys, p.message, &route.grounds)
-	queues := make([]*queue.Queue, len(walk.Queues))
-	for i, b := range walk.Queues {
-		queues[i] = r.queues.Find(b.Target)
-	}
-	r.mu.RUnlock()
+	walk, queues := r.Exchanges.walk(x, keys, p.message, &route.grounds)
 
 	if p.via == "" && len(queues) > 0 {
 		p.via = message.Routing{Exchange: message.TopicExchange, Key: keys[0]}.Destination().Name
@@ -143,7 +138,7 @@ func (p *planner) cross(x *exchange.Exchange, keys []string, path []message.Dest
 // For returns the route that m takes, where that depends on its headers. It is r itself otherwise.
 func (r *Route) For(m message.Message) *Route {
 	if r.grounds.NeedsMessage || r.lacksTopic && isToBeRetained(m) {
-		return r.registry.plan(r.To, m)
+		return r.registry.Router.plan(r.To, m)
 	}
 	return r
 }
@@ -196,11 +191,4 @@ func (r *Route) countPublished(ch *commit.Change, m message.Message) {
 	} else {
 		r.CountUnroutable(m, ch.Now())
 	}
-}
-
-// boundTo returns a route to the queues whose bindings hear a topic, which it does not make.
-func (r *Registry) boundTo(topic message.Destination, m message.Message) *Route {
-	p := r.newPlanner([]message.Destination{topic}, m)
-	p.hear(topic, p.route.To, nil)
-	return p.finish()
 }

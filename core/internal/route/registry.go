@@ -1,6 +1,16 @@
 // Package route turns destinations into lists of queues. Its [Registry] knows the queues, topics, subscriptions
 // and exchanges that exist. Messages do not pass through that: a producer keeps its [Route], and a topic its subscribers, until
 // something that they rest on changes. A topic holds nothing, and only routes.
+//
+// The Registry makes and deletes things, and tells each of its parts, which keep their own state under its one lock:
+//
+//	destinations     finds a queue or a topic by name or pattern, and keeps idle queues dormant
+//	[Declarations]   what clients declare a queue to be, and whose exclusive queue it is
+//	[Subscriptions]  which subscriptions there are, and which topics they hear
+//	[Consumers]      which queues a consumer reads, by name or by pattern
+//	[Exchanges]      what may be declared, bound and deleted in the exchange.Table
+//	[Router]         works out routes, and says when they are stale
+//	[Advisor]        sends the broker's own messages
 package route
 
 import (
@@ -24,49 +34,33 @@ import (
 	"github.com/ferrymq/ferry/storage"
 )
 
-// Registry is safe for concurrent use.
+// Registry is safe for concurrent use, and so are the exported methods of its parts.
 type Registry struct {
 	*commit.Pipeline
 	Advisor Advisor
-	// generation changes when every route must be worked out again.
-	generation atomic.Uint64
-	// made changes when a queue, a topic or a subscription is made, and when a subscription ends.
-	made atomic.Uint64
+	Router  Router
 	// size counts the queues, topics and subscriptions. It changes under mu.
 	size atomic.Int64
 
-	mu sync.RWMutex
-	// The lasting queues and topics, by name, and the temporary ones.
-	queues          collect.Trie[queue.Queue]
-	dormant         dormant
-	topics          collect.Trie[Topic]
-	temporaryQueues map[string]*queue.Queue
-	temporaryTopics map[string]*Topic
-	exchanges       *exchange.Table
-	// owned has each session's exclusive queues, and soles the queues with a consumer that refuses others.
-	owned map[uint64]collect.Set[*queue.Queue]
-	soles map[*queue.Queue]*dispatch.Consumer
+	mu            sync.RWMutex
+	destinations  destinations
+	Declarations  Declarations
+	Subscriptions Subscriptions
+	Consumers     Consumers
+	Exchanges     Exchanges
 	// watchers are by session.
 	watchers map[uint64]TemporaryWatcher
-	// subscriptions has every subscription's queue, and named the durable and shared ones.
-	subscriptions map[storage.QueueID]*queue.Queue
-	named         map[queue.SubscriptionKey]*queue.Queue
-	// By pattern: the subscriptions to topics and to temporary topics, the consumers that
-	// want every queue of some pattern, and the queues whose own names are patterns.
-	subscribers, temporarySubscribers collect.Trie[queue.Queue]
-	wildcards                         collect.Trie[dispatch.Consumer]
-	patternQueues                     collect.Set[*queue.Queue]
 }
 
 // NewRegistry is for a broker of that name, whose own messages are stamped with producer.
 func NewRegistry(p *commit.Pipeline, name string, producer uint64) *Registry {
-	r := &Registry{
-		Pipeline: p, dormant: newDormant(), temporaryQueues: map[string]*queue.Queue{}, temporaryTopics: map[string]*Topic{},
-		subscriptions: map[storage.QueueID]*queue.Queue{}, named: map[queue.SubscriptionKey]*queue.Queue{},
-		exchanges: exchange.NewTable(p.Store, &p.Sequence), owned: map[uint64]collect.Set[*queue.Queue]{}, soles: map[*queue.Queue]*dispatch.Consumer{},
-	}
-	r.Advisor.registry, r.Advisor.name, r.Advisor.producer = r, name, producer
-	r.Advisor.pending = make(chan func(*commit.Change), maxAnnouncements)
+	r := &Registry{Pipeline: p, destinations: newDestinations(p.Shared), watchers: map[uint64]TemporaryWatcher{}}
+	r.Advisor = Advisor{registry: r, name: name, producer: producer, pending: make(chan func(*commit.Change), maxAnnouncements)}
+	r.Router = Router{registry: r}
+	r.Declarations = Declarations{registry: r, owned: map[uint64]collect.Set[*queue.Queue]{}}
+	r.Subscriptions = Subscriptions{registry: r, byID: map[storage.QueueID]*queue.Queue{}, byKey: map[queue.SubscriptionKey]*queue.Queue{}}
+	r.Consumers = Consumers{registry: r, soles: map[*queue.Queue]*dispatch.Consumer{}}
+	r.Exchanges = Exchanges{registry: r, table: exchange.NewTable(p.Store, &p.Sequence)}
 	return r
 }
 
@@ -129,7 +123,7 @@ func ErrGone(d message.Destination) error {
 func (r *Registry) Find(d message.Destination) (*queue.Queue, *Topic) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	q, t := r.findLocked(d)
+	q, t := r.destinations.find(d)
 	if q != nil {
 		q.Pin()
 	}
@@ -140,53 +134,33 @@ func (r *Registry) Find(d message.Destination) (*queue.Queue, *Topic) {
 func (r *Registry) Look(d message.Destination) (*queue.Queue, *Topic) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	q, t := r.findAwakeLocked(d)
-	if q == nil && d.Kind == message.Queue {
-		q, _ = r.copyOfDormantLocked(d.Name)
-	}
-	return q, t
+	return r.destinations.look(d)
 }
 
 // findExisting takes the write lock only to wake a dormant queue.
 func (r *Registry) findExisting(d message.Destination) (*queue.Queue, *Topic) {
 	r.mu.RLock()
-	q, t := r.findAwakeLocked(d)
-	isDormant := q == nil && t == nil && r.existsLocked(d)
+	q, t := r.destinations.findAwake(d)
+	isDormant := q == nil && t == nil && r.destinations.has(d)
 	if r.mu.RUnlock(); !isDormant {
 		return q, t
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.findLocked(d)
+	return r.destinations.find(d)
 }
 
-func (r *Registry) existsLocked(d message.Destination) bool {
-	q, t := r.findAwakeLocked(d)
-	return q != nil || t != nil || d.Kind == message.Queue && r.dormant.packed.Contains([]byte(d.Name))
-}
-
-// findLocked needs the write lock.
-func (r *Registry) findLocked(d message.Destination) (*queue.Queue, *Topic) {
-	q, t := r.findAwakeLocked(d)
-	if q == nil && d.Kind == message.Queue {
-		q = r.wakeLocked(d.Name)
+// Matching returns the queues that a consumer of d would read or, for a topic, its subscriptions.
+func (r *Registry) Matching(d message.Destination) []*queue.Queue {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if d.Kind.IsTopic() {
+		return r.Subscriptions.ofLocked(d)
 	}
-	return q, t
-}
-
-func (r *Registry) findAwakeLocked(d message.Destination) (*queue.Queue, *Topic) {
-	switch d.Kind {
-	case message.Queue:
-		return r.queues.Find(d.Name), nil
-	case message.Topic:
-		return nil, r.topics.Find(d.Name)
-	case message.TempQueue:
-		return r.temporaryQueues[d.Name], nil
-	case message.TempTopic:
-		return nil, r.temporaryTopics[d.Name]
-	default:
-		return nil, nil
+	if q, _ := r.destinations.find(d); q != nil {
+		return []*queue.Queue{q}
 	}
+	return r.destinations.queuesMatching(d.Name)
 }
 
 // OwnerOf reports whether d exists and, if it is temporary or exclusive, whose session it is.
@@ -210,7 +184,7 @@ func (r *Registry) Queue(d message.Destination) *queue.Queue {
 // FindOrMake makes anything that IsMadeByUse. It takes the write lock only for what does not exist or is dormant.
 func (r *Registry) FindOrMake(d message.Destination) (*queue.Queue, *Topic) {
 	r.mu.RLock()
-	q, t := r.findAwakeLocked(d)
+	q, t := r.destinations.findAwake(d)
 	if r.mu.RUnlock(); q != nil || t != nil {
 		return q, t
 	}
@@ -220,7 +194,7 @@ func (r *Registry) FindOrMake(d message.Destination) (*queue.Queue, *Topic) {
 }
 
 func (r *Registry) findOrMakeLocked(d message.Destination) (*queue.Queue, *Topic) {
-	if q, t := r.findLocked(d); q != nil || t != nil || !IsMadeByUse(d) {
+	if q, t := r.destinations.find(d); q != nil || t != nil || !IsMadeByUse(d) {
 		return q, t
 	}
 	d.Name = strings.Clone(d.Name) // It may have been cut from a frame or a message.
@@ -231,7 +205,7 @@ func (r *Registry) findOrMakeLocked(d message.Destination) (*queue.Queue, *Topic
 func (r *Registry) MakeTemporary(d message.Destination, owner uint64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if q, t := r.findLocked(d); q != nil || t != nil {
+	if q, t := r.destinations.find(d); q != nil || t != nil {
 		return refusal.New(refusal.ErrInUse, "the temporary destination %s belongs to another connection", d)
 	}
 	err := r.CheckRoom()
@@ -252,12 +226,9 @@ func (r *Registry) makeLocked(d message.Destination, owner uint64) (*queue.Queue
 		return q, nil
 	}
 	t := newTopic(r, d, owner)
-	r.made.Add(1)
-	if r.size.Add(1); owner == 0 {
-		r.topics.Add(d.Name, t)
-	} else {
-		r.temporaryTopics[d.Name] = t
-	}
+	r.Router.expireMisses()
+	r.size.Add(1)
+	r.destinations.addTopic(t)
 	r.announceLocked(d, true)
 	return nil, t
 }
@@ -276,28 +247,24 @@ func (r *Registry) Recover(state *storage.QueueState) error {
 }
 
 func (r *Registry) addLocked(q *queue.Queue) {
-	r.made.Add(1)
+	r.Router.expireMisses()
 	if r.size.Add(1); q.Subscription != nil {
-		r.addSubscriptionLocked(q)
+		r.Subscriptions.addLocked(q)
 		return
 	}
-	name := q.Destination.Name
-	if r.announceLocked(q.Destination, true); q.Destination.Kind.IsTemporary() {
-		r.temporaryQueues[name] = q
+	r.announceLocked(q.Destination, true)
+	if r.destinations.addQueue(q); q.Destination.Kind.IsTemporary() {
 		return
-	}
-	if r.queues.Add(name, q); policy.IsPattern(name) {
-		r.patternQueues.Add(q)
 	}
 	if q.Owner != 0 {
-		r.ownLocked(q, true)
+		r.Declarations.ownLocked(q, true)
 	}
-	r.attachWildcardsLocked(q)
+	r.Consumers.attachWildcardsLocked(q)
 	if slices.ContainsFunc(r.Rules.Load().VirtualTopics, func(v policy.VirtualTopic) bool {
-		_, _, isConsumerQueue := rules.SplitConsumerQueue(v, name)
+		_, _, isConsumerQueue := rules.SplitConsumerQueue(v, q.Destination.Name)
 		return isConsumerQueue
 	}) {
-		r.generation.Add(1)
+		r.Router.expireAll()
 	}
 }
 
@@ -320,7 +287,7 @@ func (r *Registry) DeleteIfIdle(q *queue.Queue) {
 	}
 	isDeclared := q.Declaration() != nil
 	if !r.Delete(q, dispatch.DroppedDeleted, func(use queue.Use) bool {
-		return use.Idle && (isDeclared || len(r.exchanges.BindingsTo(q.Destination.Name, false)) == 0)
+		return use.Idle && (isDeclared || !r.Exchanges.isBoundLocked(q))
 	}) && !isDeclared {
 		q.Touch()
 	}
@@ -345,19 +312,16 @@ func (r *Registry) deleteLocked(q *queue.Queue, reason dispatch.EndReason, condi
 		return nil
 	}
 	if r.size.Add(-1); q.Subscription != nil {
-		r.removeSubscriptionLocked(q, counters)
-		r.made.Add(1)
+		r.Subscriptions.removeLocked(q, counters)
+		r.Router.expireMisses()
 		return attachments
 	}
-	if r.announceLocked(q.Destination, false); q.Destination.Kind.IsTemporary() {
-		delete(r.temporaryQueues, q.Destination.Name)
-	} else {
-		r.queues.Remove(q.Destination.Name, q)
-		r.patternQueues.Remove(q)
-		r.ownLocked(q, false)
-		r.exchanges.ForgetQueue(q.Destination.Name)
+	r.announceLocked(q.Destination, false)
+	if r.destinations.removeQueue(q); !q.Destination.Kind.IsTemporary() {
+		r.Declarations.ownLocked(q, false)
+		r.Exchanges.forgetQueueLocked(q)
 	}
-	delete(r.soles, q)
+	r.Consumers.forgetQueueLocked(q)
 	return attachments
 }
 
@@ -366,7 +330,7 @@ func (r *Registry) DeleteTopic(t *Topic) {
 	var subscriptions []*queue.Queue
 	r.mu.Lock()
 	if r.deleteTopicLocked(t); t.owner != 0 {
-		subscriptions = r.subscribersLocked(t.Destination)
+		subscriptions = r.Subscriptions.ofLocked(t.Destination)
 	}
 	r.mu.Unlock()
 	for _, q := range subscriptions {
@@ -378,11 +342,8 @@ func (r *Registry) deleteTopicLocked(t *Topic) {
 	if t.deleted.Swap(true) {
 		return
 	}
-	if r.size.Add(-1); t.owner != 0 {
-		delete(r.temporaryTopics, t.Destination.Name)
-	} else {
-		r.topics.Remove(t.Destination.Name, t)
-	}
+	r.size.Add(-1)
+	r.destinations.removeTopic(t)
 	r.announceLocked(t.Destination, false)
 	t.close()
 }
@@ -392,20 +353,16 @@ func (r *Registry) Configure(next *rules.Rules) {
 	r.mu.Lock()
 	r.Rules.Store(next)
 	r.Memory.SetLimit(next.Limits.MemoryBytes)
-	r.configureExchangesLocked()
-	for name := range r.dormant.within("") {
-		if next.PolicyOf(message.Destination{Name: name}).IdleTimeout != 0 {
-			r.wakeLocked(name)
-		}
-	}
-	all := r.contentsLocked()
+	r.Exchanges.configureLocked()
+	r.destinations.wakeIf("", func(name string) bool { return next.PolicyOf(message.Destination{Name: name}).IdleTimeout != 0 })
+	all := r.contentsLocked(false)
 	for _, q := range all.Queues {
 		q.Configure()
 	}
 	for _, t := range all.Topics {
 		t.configure()
 	}
-	r.generation.Add(1)
+	r.Router.expireAll()
 	r.mu.Unlock()
 	for _, q := range all.Queues {
 		q.Dispatch()
@@ -419,7 +376,7 @@ func (r *Registry) MakeConfigured() {
 		r.FindOrMake(d)
 	}
 	for _, q := range rules.Queues {
-		r.declareConfigured(*rules.ConfiguredQueue(q.Name))
+		r.Declarations.declareConfigured(*rules.ConfiguredQueue(q.Name))
 	}
 	for _, b := range rules.Bindings {
 		if !b.ToExchange {

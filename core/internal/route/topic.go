@@ -83,7 +83,7 @@ func (t *Topic) fire(now int64) {
 	timeout := t.Policy().IdleTimeout.Milliseconds()
 	t.mu.Lock()
 	idle := timeout > 0 && t.owner == 0 && now >= t.quietSince+timeout
-	if idle && (t.Published.Load() != t.publishedBefore || len(r.subscribersLocked(t.Destination)) > 0) {
+	if idle && (t.Published.Load() != t.publishedBefore || len(r.Subscriptions.ofLocked(t.Destination)) > 0) {
 		idle, t.publishedBefore, t.quietSince = false, t.Published.Load(), now
 	}
 	t.tidyLocked(now)
@@ -102,11 +102,18 @@ func (t *Topic) close() {
 	t.charge(-t.history.clear())
 }
 
+// removeSubscriber takes the final counters of a subscription. The caller holds the registry's write lock.
+func (t *Topic) removeSubscriber(q *queue.Queue, counters *queue.Counters) {
+	if t.subscribers.Store(nil); !q.Subscription.HearsMany {
+		t.former.Add(counters)
+	}
+}
+
 // Accounts returns the topic's subscriptions, and the counters of those to it alone that are gone.
 func (t *Topic) Accounts() ([]*queue.Queue, queue.Counters) {
 	t.registry.mu.RLock()
 	defer t.registry.mu.RUnlock()
-	return t.registry.subscribersLocked(t.Destination), t.former
+	return t.registry.Subscriptions.ofLocked(t.Destination), t.former
 }
 
 // Subscribers is the subscriptions of one topic at one moment.
@@ -128,7 +135,7 @@ func (t *Topic) Subscribers() *Subscribers {
 	r := t.registry
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	s := newSubscribers(r.subscribersLocked(t.Destination))
+	s := newSubscribers(r.Subscriptions.ofLocked(t.Destination))
 	if !t.deleted.Load() { // Nobody would tell a deleted topic of a change.
 		t.subscribers.Store(s)
 	}

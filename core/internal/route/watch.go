@@ -15,16 +15,8 @@ func (r *Registry) WatchTemporaries(session uint64, w TemporaryWatcher) {
 		delete(r.watchers, session)
 		return
 	}
-	if r.watchers == nil {
-		r.watchers = map[uint64]TemporaryWatcher{}
-	}
 	r.watchers[session] = w
-	for _, q := range r.temporaryQueues {
-		w.Temporary(q.Destination, true)
-	}
-	for _, t := range r.temporaryTopics {
-		w.Temporary(t.Destination, true)
-	}
+	r.destinations.eachTemporary(func(d message.Destination) { w.Temporary(d, true) })
 }
 
 // announceLocked tells that a destination has been made or deleted.

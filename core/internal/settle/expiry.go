@@ -45,7 +45,7 @@ func (s *Settler) removeRound() bool {
 		}
 		from, most, isDurable := len(ch.Departures), joinedDepartures, q.Subscription != nil && q.Stored
 		if isDurable {
-			most = 1 + most/(1+len(s.Subscribers(q.Destination)))
+			most = 1 + most/(1+len(s.Subscriptions.Of(q.Destination)))
 		}
 		asked, ch.Departures = append(asked, q), q.TakeRemovals(ch.Departures, most, s.Advisor.IsAdvising())
 		for i := range ch.Departures[from:] {
@@ -76,7 +76,7 @@ func (s *Settler) joinOthers(q *queue.Queue, departures []dispatch.Departure, fr
 	}
 	own := len(departures)
 	for topic, wanted := range byTopic {
-		others := slices.DeleteFunc(s.Subscribers(topic), func(other *queue.Queue) bool { return other == q || !other.Stored })
+		others := slices.DeleteFunc(s.Subscriptions.Of(topic), func(other *queue.Queue) bool { return other == q || !other.Stored })
 		for _, other := range others {
 			if len(others) >= fewSubscriptions && len(departures)-own < 2*joinedDepartures && other.MayHaveExpired(latest) {
 				departures = claim(other, wanted, latest, departures)

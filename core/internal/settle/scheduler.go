@@ -348,7 +348,7 @@ func (s *Scheduler) redeliver(ch *commit.Change, m message.Message, note *messag
 	var q *queue.Queue
 	var topic string
 	if key := DelayedKeyOf(note); key.Destination.IsZero() {
-		q, topic = s.settler.Named(key.Subscription), note.Destination.Name
+		q, topic = s.settler.Subscriptions.Named(key.Subscription), note.Destination.Name
 	} else if note.Fleeting {
 		q, _ = s.settler.Find(key.Destination)
 		note.Destination = message.Destination{}

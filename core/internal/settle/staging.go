@@ -174,7 +174,7 @@ func (s *Stage) moveOut(ch *commit.Change, routes *route.Cache, r *storage.Recor
 func stagedSend(routes *route.Cache, r *storage.Record) Send {
 	m, note := message.Message(r.Data), dispatch.NoteOf(r.Note).Clone()
 	if !note.Destination.IsZero() { // It was imported from a broker that had routed it.
-		return Send{Route: routes.Registry.DirectRoute(note.Destination), Message: m}
+		return Send{Route: routes.Registry.Router.Direct(note.Destination), Message: m}
 	}
 	var to []message.Destination
 	for name := range strings.SplitSeq(note.Route, ",") {
