@@ -94,7 +94,7 @@ func (a Admin) DecideBranch(ctx context.Context, xid XID, commit bool) error {
 		outcome = xa.CommittedByHand
 	}
 	return a.asSession(ctx, func(s *Session) error {
-		return s.withBranch(xid, func(b *branch) error {
+		return s.XA.withBranch(xid, func(b *branch) error {
 			switch r := b.record.Load(); {
 			case r == nil:
 				return refuseXA(xa.OutOfOrder, xid, "has not been prepared")
@@ -112,12 +112,12 @@ func (a Admin) DecideBranch(ctx context.Context, xid XID, commit bool) error {
 func (b *branch) decideByHand(s *Session, outcome xa.State) {
 	r, stage, checked := *b.record.Load(), s.broker.settler.NewBranchStage(), b.work.checked
 	r.State = outcome
-	if stage.SaveBranch(s.pending(), &r); outcome == xa.CommittedByHand {
+	if stage.SaveBranch(s.changes.pending(), &r); outcome == xa.CommittedByHand {
 		b.commit(s)
 	} else {
 		b.rollback(s, true)
 	}
-	s.commit()
+	s.changes.commit()
 	b.state, b.stage, b.work.checked = branchDecidedByHand, stage, checked
 	b.record.Store(&r)
 	s.broker.shared.Log.Warn().Stringer("xid", b.xid).Str("outcome", string(outcome)).Msg("an operator has decided an XA branch")
@@ -125,14 +125,14 @@ func (b *branch) decideByHand(s *Session, outcome xa.State) {
 
 // ForgetBranch forgets an operator's decision, for a transaction manager that will never ask.
 func (a Admin) ForgetBranch(ctx context.Context, xid XID) error {
-	return a.asSession(ctx, func(s *Session) error { return s.ForgetBranch(xid) })
+	return a.asSession(ctx, func(s *Session) error { return s.XA.Forget(xid) })
 }
 
 // asSession does an operator's work through a session, and waits until it is on disk.
 func (a Admin) asSession(ctx context.Context, work func(*Session) error) error {
 	s, done := a.broker.innerSession(), make(chan error, 1)
 	err := work(s)
-	go func() { done <- s.await(s.Confirm()) }() // It ends with the broker at the latest.
+	go func() { done <- s.changes.await(s.Confirm()) }() // It ends with the broker at the latest.
 	select {
 	case syncErr := <-done:
 		if refused, ok := errors.AsType[*XAError](err); ok && refused.Code == xa.Unknown {
@@ -148,9 +148,7 @@ func (a Admin) asSession(ctx context.Context, work func(*Session) error) error {
 
 // innerSession returns a session with every right and no client. It is not among the broker's, and needs no Close.
 func (b *Broker) innerSession() *Session {
-	s := &Session{broker: b, info: ClientInfo{Trusted: true}, client: noClient{}}
-	s.tickets.current = 1
-	return s
+	return newSession(b, 0, ClientInfo{Trusted: true}, noClient{})
 }
 
 type noClient struct{}

@@ -82,7 +82,7 @@ func TestACountedCancellationFollowsAJobThatRepeats(t *testing.T) {
 			producer, err := session.Producer(list("q")...)
 			r.must(err)
 			r.must(producer.Send(b.Build([]byte(body)), nil))
-			r.must(session.await(session.Confirm()))
+			r.must(session.changes.await(session.Confirm()))
 		}
 		schedule("job", message.ScheduledPeriod, "1000", message.ScheduledRepeat, "100", message.ScheduledDelay, "1000")
 		schedule("due", message.ScheduledDelay, "2000")

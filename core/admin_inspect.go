@@ -72,9 +72,8 @@ func (a Admin) Stats() BrokerStats {
 		stats.add(a.delayedBacklog(count))
 	}
 	for _, s := range b.sessions.all() {
-		s.mu.Lock()
-		stats.Connections, stats.Consumers = stats.Connections+1, stats.Consumers+len(s.consumers)
-		s.mu.Unlock()
+		open, _ := s.consumers.count()
+		stats.Connections, stats.Consumers = stats.Connections+1, stats.Consumers+open
 	}
 	return stats
 }
@@ -163,14 +162,14 @@ func (a Admin) Connections() []ConnectionStats {
 		stats := ConnectionStats{
 			ID: s.number(), ClientID: s.info.ClientID, Name: s.info.Name, User: s.info.Identity.Name,
 			Protocol: s.info.Protocol, Listener: s.info.Listener, Remote: s.info.Remote,
-			Since: s.since, IdleSeconds: s.client.Idle().Seconds(), Sent: s.sent.Load(), Blocked: blocked[s],
+			Since: s.since, IdleSeconds: s.client.Idle().Seconds(), Sent: s.changes.countSent(), Blocked: blocked[s],
 			InTransaction: s.connection.InTransaction.Load(),
 		}
 		stats.Unsettled = stats.InTransaction
-		for _, c := range s.allConsumers() {
+		for _, c := range s.consumers.allOpen() {
 			stats.Consumers, stats.Unsettled = stats.Consumers+1, stats.Unsettled+c.inner.Unsettled()
 		}
-		for _, c := range s.cancelledConsumers() {
+		for _, c := range s.consumers.allCancelled() {
 			stats.Unsettled += c.inner.Unsettled()
 		}
 		all = append(all, stats)

@@ -31,7 +31,7 @@ func (p *Producer) blockReasonFor(m message.Message, delayed, staged bool) block
 		return blockReason{limit: LimitMemory}
 	}
 	if delayed || staged || p.persistent {
-		status := s.storeStatus()
+		status := s.changes.storeStatus()
 		highWater := r.Rules.Limits.StoreBytes / 100 * int64(r.Policy.StoreHighWater)
 		if delayed && scratch == nil { // The store is memory too, and no cursor counts these.
 			highWater = min(highWater, r.Rules.Limits.MemoryBytes)

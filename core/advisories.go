@@ -18,7 +18,7 @@ func (b *Broker) tellOfPresent(listener *queue.Queue) {
 	advisor.TellOfDestinations(listener)
 	counts := map[message.Destination]int{}
 	for _, s := range sessions {
-		for _, c := range s.allConsumers() {
+		for _, c := range s.consumers.allOpen() {
 			for _, d := range c.spec.Destinations {
 				if isOlder(c.inner.Born.Load()) && c.isAdvisedOn(d) && route.Hears(listener, consumerTopic(d)) {
 					if counts[d] == 0 {

@@ -133,7 +133,7 @@ func newTraffic(tb testing.TB, p pattern) *traffic {
 func (tr *traffic) bind() {
 	_, err := tr.receiving.Subscribe(core.Subscription{Destinations: []message.Destination{message.ParseAnyDestination(tr.from)}, AutoAck: true})
 	tr.must(err)
-	tr.must(tr.sending.DeclareExchange(policy.Exchange{Name: "x", Type: tr.exchange, Durable: true}))
+	tr.must(tr.sending.Exchanges.Declare(policy.Exchange{Name: "x", Type: tr.exchange, Durable: true}))
 	tr.producers = append(tr.producers, tr.sending.Publisher())
 	for n := range tr.bindings {
 		key := fmt.Sprintf("k%d.%d.x", n%100, n/100)
@@ -141,7 +141,7 @@ func (tr *traffic) bind() {
 		if tr.exchange == policy.TopicExchange {
 			b.Key = key[:len(key)-1] + [...]string{"*", "#"}[n%2]
 		}
-		if tr.must(tr.sending.Bind(b)); n%(tr.bindings/tr.lanes) == 0 {
+		if tr.must(tr.sending.Exchanges.Bind(b)); n%(tr.bindings/tr.lanes) == 0 {
 			tr.routings, tr.values = append(tr.routings, message.Routing{Exchange: "x", Key: key}), append(tr.values, message.StringValue(key))
 		}
 	}
@@ -258,10 +258,10 @@ func (tr *traffic) transact(sends int, twoPhases bool) {
 	s, xid := tr.sending, core.XID{Format: 1, Global: strconv.Itoa(tr.sent)}
 	begin, steps := s.Begin, []func(*core.Tx) error{(*core.Tx).Commit}
 	if twoPhases {
-		begin = func() (*core.Tx, error) { return s.BeginBranch(xid) }
+		begin = func() (*core.Tx, error) { return s.XA.Begin(xid) }
 		steps = []func(*core.Tx) error{
-			func(*core.Tx) error { _, err := s.PrepareBranch(xid); return err },
-			func(*core.Tx) error { return s.CommitBranch(xid, false) },
+			func(*core.Tx) error { _, err := s.XA.Prepare(xid); return err },
+			func(*core.Tx) error { return s.XA.Commit(xid, false) },
 		}
 	}
 	tx, err := begin()

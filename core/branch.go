@@ -63,9 +63,7 @@ func (b *branch) lock(s *Session) {
 
 // unlock commits whatever the session's change may have for the branch, so that the store sees its batches in order.
 func (b *branch) unlock(s *Session) {
-	if ch := s.change; ch != nil && (ch.Ordered || ch.Batch.Sync || !ch.Batch.IsEmpty()) {
-		s.commit()
-	}
+	s.changes.commitIfOrdered()
 	b.work.session = nil
 	b.mu.Unlock()
 }
@@ -74,7 +72,7 @@ func (b *branch) unlock(s *Session) {
 func (b *branch) join(s *Session) (*Tx, error) {
 	b.lock(s)
 	defer b.unlock(s)
-	if tx := s.branches[b]; b.ended.Load() {
+	if tx := s.XA.txIn(b); b.ended.Load() {
 		return nil, nil
 	} else if tx != nil {
 		return tx, nil
@@ -91,10 +89,8 @@ func (b *branch) join(s *Session) (*Tx, error) {
 			return nil, err
 		}
 	}
-	if s.branches == nil {
-		s.branches = map[*branch]*Tx{}
-	}
-	s.branches[b], b.members = tx, b.members+1
+	s.XA.enter(tx)
+	b.members++
 	return tx, nil
 }
 
@@ -106,7 +102,7 @@ func (b *branch) authorize(s *Session) error {
 	if r == nil {
 		r = b.describe(b.work.settled.Settled())
 	}
-	if !s.mayDecide(r) {
+	if !s.rights.mayDecide(r) {
 		return refuse(ErrDenied, "the XA branch %s is another user's, and user %q lacks the rights on its destinations", b.xid, s.info.Identity.Name)
 	}
 	return nil
@@ -137,7 +133,7 @@ func (b *branch) send(p *Producer, m message.Message, once sendName) error {
 	defer b.unlock(s)
 	if !b.isOpen() {
 		if p.endWait(); s.dropsDuplicate(once.Send, b.work) {
-			s.awaitOthers()
+			s.changes.awaitOthers()
 			return nil
 		}
 		return b.refusal()
@@ -204,7 +200,7 @@ func (b *branch) prepare(s *Session) (readOnly bool, err error) {
 		b.end(s)
 		return true, nil
 	}
-	ch := s.pending()
+	ch := s.changes.pending()
 	if b.stage = work.stage; b.stage == nil {
 		if len(work.sends) > 0 && !s.broker.settler.ReserveCopy(ch, storage.Need{Bytes: work.charged, Queues: 1}) {
 			return false, b.giveUp(s, "the store cannot take its messages now")
@@ -223,15 +219,15 @@ func (b *branch) prepare(s *Session) (readOnly bool, err error) {
 		d := &settled[i]
 		*d = dispatch.Departure{From: d.From, Outcome: d.Outcome, Entry: cursors.Entry{Seq: d.Entry.Seq, Priority: d.Entry.Priority, Stored: d.Entry.Stored, Note: d.Entry.Note}}
 	}
-	s.commit()
+	s.changes.commit()
 	b.state, b.held, b.to = branchPrepared, settled, nil
 	b.record.Store(r)
-	delete(s.branches, b)
+	s.XA.leave(b)
 	return false, nil
 }
 
 func (b *branch) commit(s *Session) {
-	ch := s.pending()
+	ch := s.changes.pending()
 	settle.UnnoteBranch(ch, b.held, true)
 	if queue.SetBranch(b.held, ""); b.recovered {
 		ch.Departures = append(ch.Departures, b.held...)
@@ -246,12 +242,12 @@ func (b *branch) commit(s *Session) {
 // rollback leaves deliveries with the consumers that are still open, whose clients deliver them again, unless it is to recall them.
 func (b *branch) rollback(s *Session, recall bool) {
 	if b.stage != nil { // This comes first, since a consumer that has a delivery back may at once have its note replaced.
-		settle.UnnoteBranch(s.pending(), b.held, false)
+		settle.UnnoteBranch(s.changes.pending(), b.held, false)
 		b.dropStage(s)
 		b.work.stage = nil
-		s.commit()
+		s.changes.commit()
 	}
-	b.release(&s.pending().Departures, recall)
+	b.release(&s.changes.pending().Departures, recall)
 	b.work.rollback()
 }
 
@@ -275,7 +271,7 @@ func (b *branch) abandon(s *Session) {
 
 func (b *branch) dropStage(s *Session) {
 	if b.stage != nil {
-		b.stage.Drop(s.pending())
+		b.stage.Drop(s.changes.pending())
 		b.stage = nil
 	}
 }
@@ -285,7 +281,7 @@ func (b *branch) end(s *Session) {
 	if b.ended.Load() {
 		return
 	}
-	s.commit()
+	s.changes.commit()
 	s.broker.branches.remove(b)
-	delete(s.branches, b)
+	s.XA.leave(b)
 }

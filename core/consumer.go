@@ -2,7 +2,6 @@ package core
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -163,7 +162,7 @@ func (c *Consumer) Settle(s Settlement) error {
 	if len(returned) > 0 {
 		err = c.retake(returned)
 	}
-	if ch := c.session.pending(); err == nil {
+	if ch := c.session.changes.pending(); err == nil {
 		err = c.inner.Settle(&ch.Departures, inner, ch.Now())
 	}
 	switch {
@@ -177,7 +176,7 @@ func (c *Consumer) Settle(s Settlement) error {
 
 // retake takes messages that the consumer gave back on closing out of their queues again: all of them, or none.
 func (c *Consumer) retake(returned []dispatch.ReturnedDelivery) error {
-	ch, entries := c.session.pending(), make([]cursors.Entry, len(returned))
+	ch, entries := c.session.changes.pending(), make([]cursors.Entry, len(returned))
 	var undo []dispatch.Departure
 	for i, r := range returned {
 		q := queue.Of(r.Attachment.Dispatcher)
@@ -204,20 +203,33 @@ func (c *Consumer) Close() { c.CloseAfter(math.MaxUint64) }
 // CloseAfter is Close for a client that says which was the last delivery that its program saw. Later ones go back as they were.
 func (c *Consumer) CloseAfter(seen Tag) {
 	s := c.session
-	if !queue.Shut(&c.inner) && !s.removeCancelled(c) {
+	if !queue.Shut(&c.inner) && !s.consumers.removeCancelled(c) {
 		return
 	}
-	c.inner.GiveBackUnseen(&s.pending().Departures, seen)
-	c.inner.GiveBack(&s.pending().Departures, dispatch.Lost)
-	s.commit()
+	c.inner.GiveBackUnseen(&s.changes.pending().Departures, seen)
+	c.inner.GiveBack(&s.changes.pending().Departures, dispatch.Lost)
+	s.changes.commit()
 	c.detach()
 	queue.Refill(&c.inner) // Its turn with a suspect is over.
-	s.lingering = slices.DeleteFunc(append(s.lingering, c), func(c *Consumer) bool { return c.inner.Unsettled() == 0 })
+	s.consumers.addClosed(c)
+}
+
+// Cancel ends a consumer of queues as Close does, except that it keeps the deliveries that have been
+// taken. They can be settled until Close, which must follow and gives back the rest. It is an intake method.
+func (c *Consumer) Cancel() {
+	s := c.session
+	if !queue.Shut(&c.inner) {
+		return
+	}
+	c.inner.Recall(&s.changes.pending().Departures)
+	s.changes.commit()
+	c.detach()
+	s.consumers.addCancelled(c)
 }
 
 // detach takes a consumer that has given everything back out of the broker.
 func (c *Consumer) detach() {
-	if b := c.session.broker; c.session.removeConsumer(c) {
+	if b := c.session.broker; c.session.consumers.remove(c) {
 		b.shared.Timers.Cancel(&c.inner.Timer)
 		attachments := c.inner.Attachments()
 		b.registry.Consumers.Detach(&c.inner, c.patterns, c.own)

@@ -195,11 +195,11 @@ func TestAMessageThatAPreparedBranchHoldsIsNotReadyAtAStart(t *testing.T) {
 		p.send("q", "a b")
 		c.expect("a b")
 		xid := XID{Format: 1, Global: "g"}
-		tx, err := p.BeginBranch(xid)
+		tx, err := p.XA.Begin(xid)
 		r.must(err)
 		c.Grant(0)
 		c.settle(Settlement{Tag: 2, Through: true, Tx: tx})
-		_, err = p.PrepareBranch(xid)
+		_, err = p.XA.Prepare(xid)
 		r.must(err)
 		p.send("q", "c d")
 		r.crash()
@@ -404,8 +404,8 @@ func TestADeadLetterKeepsItsKeysAndItsPersistence(t *testing.T) {
 		p := r.connect()
 		c, dead := r.listen("q"), r.listen("dead")
 		for exchange, target := range map[string]string{"front": "q", "back": "dead"} {
-			r.must(p.DeclareExchange(policy.Exchange{Name: exchange, Type: policy.DirectExchange}))
-			r.must(p.Bind(policy.Binding{Source: exchange, Target: target, Key: "hidden"}))
+			r.must(p.Exchanges.Declare(policy.Exchange{Name: exchange, Type: policy.DirectExchange}))
+			r.must(p.Exchanges.Bind(policy.Binding{Source: exchange, Target: target, Key: "hidden"}))
 		}
 		_, err := p.Publisher().Publish(&message.Routing{Exchange: "front", Key: "k", CC: []string{"cc"}, BCC: []string{"hidden"}}, build("a", transient), nil, false)
 		r.must(err)

@@ -70,7 +70,7 @@ func TestACommitHasItsRoomFromTheSends(t *testing.T) {
 func TestAMoveFromATemporaryQueueWaitsForRoom(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
-		d, err := p.CreateTemporary(message.TempQueue)
+		d, err := p.Destinations.CreateTemporary(message.TempQueue)
 		r.must(err)
 		p.send(d.String(), numbers(0, 20), padded(100_000))
 		r.withoutRoom(func() {

@@ -16,9 +16,14 @@ import (
 	"github.com/ferrymq/ferry/cursors"
 )
 
-// These are all intake methods, and take a queue's name literally. What they change is on disk once a ticket from Confirm is done.
+// Queues is the part of a session that declares, purges and deletes queues. It takes their names literally.
+type Queues struct {
+	session *Session
+	// hasExclusive says that it has made an exclusive queue.
+	hasExclusive bool
+}
 
-// ReplyQueue starts the name of each queue from DeclareReplyQueue, before a dot.
+// ReplyQueue starts the name of each queue from Queues.DeclareReply, before a dot.
 const ReplyQueue = "amq.rabbitmq.reply-to"
 
 // QueueSpec is what a queue is declared to be.
@@ -32,9 +37,10 @@ type QueueInfo struct {
 	Consumers int
 }
 
-// DeclareQueue makes a queue, or checks that the one of its name is the same. With no name, it makes one up.
+// Declare makes a queue, or checks that the one of its name is the same. With no name, it makes one up.
 // A queue that was only made by use takes the first declaration, and stays durable.
-func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
+func (qs *Queues) Declare(spec QueueSpec) (QueueInfo, error) {
+	s := qs.session
 	want, err := newDeclaration(spec, s.id)
 	if err != nil {
 		return QueueInfo{}, err
@@ -43,15 +49,15 @@ func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 	if spec.Name == "" && !spec.Exclusive { // It is not to count as temporary.
 		d.Name = queue.GeneratedPrefix[:len(queue.GeneratedPrefix)-1]
 	}
-	if err := s.checkAnyRight(d); err != nil {
+	if err := s.rights.checkAny(d); err != nil {
 		return QueueInfo{}, err
 	}
-	want.MayAdopt = s.mayChange(d)
+	want.MayAdopt = s.rights.mayChange(d)
 	if to := spec.Arguments.Over(new(policy.Policy)).DeadLetter; want.MayAdopt == nil && to.Strategy == policy.ToExchange {
-		want.MayAdopt = s.checkForwarding(to.Exchange, to.RoutingKey)
+		want.MayAdopt = s.rights.checkForwarding(to.Exchange, to.RoutingKey)
 	}
 	want.MayMake = cmp.Or(want.MayMake, want.MayAdopt)
-	return s.declare(want)
+	return qs.declare(want)
 }
 
 func newDeclaration(spec QueueSpec, session uint64) (*route.Declaration, error) {
@@ -72,59 +78,63 @@ func newDeclaration(spec QueueSpec, session uint64) (*route.Declaration, error) 
 	return want, checkName("queue's name", spec.Name)
 }
 
-func (s *Session) declare(want *route.Declaration) (QueueInfo, error) {
-	s.commit() // Its own sends count.
+func (qs *Queues) declare(want *route.Declaration) (QueueInfo, error) {
+	s := qs.session
+	s.changes.commit() // Its own sends count.
 	q, use, err := s.broker.registry.Declarations.Declare(want)
 	if err != nil {
 		return QueueInfo{}, err
 	}
-	s.ownsQueues = s.ownsQueues || want.Exclusive
-	return QueueInfo{q.Destination.Name, use.Ready, use.Consumers}, s.changed(q.Stored, nil)
+	qs.hasExclusive = qs.hasExclusive || want.Exclusive
+	return QueueInfo{q.Destination.Name, use.Ready, use.Consumers}, s.changes.noteIfStored(q.Stored, nil)
 }
 
-// DeclareReplyQueue makes an exclusive queue that goes with its consumer, under a name that nobody can guess.
-func (s *Session) DeclareReplyQueue() (name string, err error) {
+// DeclareReply makes an exclusive queue that goes with its consumer, under a name that nobody can guess.
+func (qs *Queues) DeclareReply() (name string, err error) {
 	name = queue.ReplyPrefix + rand.Text()
-	if err := s.checkRight(auth.Admin, message.Destination{Name: name}); err != nil {
+	if err := qs.session.rights.check(auth.Admin, message.Destination{Name: name}); err != nil {
 		return "", err
 	}
-	return name, s.declarePrivate(name)
+	return name, qs.declarePrivate(name)
 }
 
-func (s *Session) declarePrivate(name string) error {
-	_, err := s.declare(&route.Declaration{Queue: QueueSpec{Name: name, Exclusive: true, AutoDelete: true}, Session: s.id})
+func (qs *Queues) declarePrivate(name string) error {
+	_, err := qs.declare(&route.Declaration{Queue: QueueSpec{Name: name, Exclusive: true, AutoDelete: true}, Session: qs.session.id})
 	return err
 }
 
-// FindQueue describes a queue, and makes none. A server may ask so whether the client of a reply queue is still there.
-func (s *Session) FindQueue(name string) (QueueInfo, error) {
-	if err := s.checkAnyRight(message.Destination{Name: name}); err != nil {
+// Find describes a queue, and makes none. A server may ask so whether the client of a reply queue is still there.
+func (qs *Queues) Find(name string) (QueueInfo, error) {
+	s := qs.session
+	if err := s.rights.checkAny(message.Destination{Name: name}); err != nil {
 		return QueueInfo{}, err
 	}
 	asker := s.id
 	if strings.HasPrefix(name, queue.ReplyPrefix) {
 		asker = route.Operator
 	}
-	s.commit()
+	s.changes.commit()
 	use, err := s.broker.registry.Declarations.AskAbout(name, asker)
 	return QueueInfo{name, use.Ready, use.Consumers}, err
 }
 
 // queueFor returns a queue to which the client has a right, once all its work so far has reached that.
-func (s *Session) queueFor(right auth.Right, name string) (*queue.Queue, error) {
-	if err := s.checkRight(right, message.Destination{Name: name}); err != nil {
+func (qs *Queues) queueFor(right auth.Right, name string) (*queue.Queue, error) {
+	s := qs.session
+	if err := s.rights.check(right, message.Destination{Name: name}); err != nil {
 		return nil, err
 	}
-	s.commit()
+	s.changes.commit()
 	return s.broker.registry.Declarations.QueueFor(name, s.id)
 }
 
-// DeleteQueue deletes one with its bindings, ends its consumers, and returns how many messages were ready.
+// Delete deletes one with its bindings, ends its consumers, and returns how many messages were ready.
 // One that does not exist is no error.
-func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int64, err error) {
-	q, err := s.queueFor(auth.Admin, name)
+func (qs *Queues) Delete(name string, ifUnused, ifEmpty bool) (ready int64, err error) {
+	s := qs.session
+	q, err := qs.queueFor(auth.Admin, name)
 	if err != nil {
-		return 0, s.changed(true, ignoreMissing(err))
+		return 0, s.changes.noteIfStored(true, ignoreMissing(err))
 	}
 	err = s.broker.deleteQueue(q, dispatch.DroppedDeleted, func(use queue.Use) error {
 		switch {
@@ -136,29 +146,30 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int64,
 		ready = use.Ready
 		return nil
 	})
-	return ready, s.changed(true, err)
+	return ready, s.changes.noteIfStored(true, err)
 }
 
-// PurgeQueue removes the messages that are ready, and returns how many there were. It waits for the disk.
-func (s *Session) PurgeQueue(name string) (int64, error) {
-	q, err := s.queueFor(auth.Read, name)
+// Purge removes the messages that are ready, and returns how many there were. It waits for the disk.
+func (qs *Queues) Purge(name string) (int64, error) {
+	q, err := qs.queueFor(auth.Read, name)
 	if err != nil || q.Use().Ready == 0 {
 		return 0, err
 	}
 	ctx := context.Background()
-	if err := s.broker.Admin().sync(ctx); err != nil { // A message is not in its queue before its sync.
+	if err := qs.session.broker.Admin().sync(ctx); err != nil { // A message is not in its queue before its sync.
 		return 0, err
 	}
 	isReady := func(e *cursors.Entry) bool { return !queue.IsHeld(e) }
-	done, err := (&bulkOperation{broker: s.broker, from: q, accepts: isReady}).run(ctx, Selection{})
+	done, err := (&bulkOperation{broker: qs.session.broker, from: q, accepts: isReady}).run(ctx, Selection{})
 	return done.Affected, err
 }
 
 // deleteOwned deletes a queue that belongs to a connection, to which nothing objects.
 func (b *Broker) deleteOwned(q *queue.Queue) { _ = b.deleteQueue(q, dispatch.DroppedDeleted, nil) }
 
-func (s *Session) deleteExclusiveQueues() {
-	if s.ownsQueues {
+func (qs *Queues) close() {
+	s := qs.session
+	if qs.hasExclusive {
 		for _, q := range s.broker.registry.Declarations.OwnedBy(s.id) {
 			s.broker.deleteOwned(q)
 		}
@@ -168,7 +179,7 @@ func (s *Session) deleteExclusiveQueues() {
 // attachPrivately gives the subscriber of an exchange a bound queue, which goes with it.
 func (c *Consumer) attachPrivately(request *route.Request) error {
 	s, from, name := c.session, c.spec.Destinations[0].Routing(), queue.GeneratedPrefix+rand.Text()
-	if err := s.declarePrivate(name); err != nil {
+	if err := s.Queues.declarePrivate(name); err != nil {
 		return err
 	}
 	request.Queues = []message.Destination{{Name: name}}
@@ -199,7 +210,7 @@ func (c *Consumer) leave(q *queue.Queue) {
 		}
 		return nil
 	})
-	if s.tickets.unsynced.Store(true); errors.Is(err, ErrNoSpace) {
+	if s.changes.noteUnsynced(); errors.Is(err, ErrNoSpace) {
 		q.DeleteLater()
 	}
 }

@@ -28,7 +28,7 @@ func TestASecondDeclarationMustAgree(t *testing.T) {
 				{Name: "topic://q"}: ErrInvalid,
 				{Name: "transient", Arguments: r.queueArguments("x-queue-type", message.StringValue("quorum"))}: ErrInvalid,
 			} {
-				_, err := p.DeclareQueue(spec)
+				_, err := p.Queues.Declare(spec)
 				r.wantError(err, want)
 			}
 			r.wantEqual("what an operator sees", []any{*r.inspect("q").Declared, r.inspect("q").Policy.MaxLength}, []any{first, policy.Some[int64](9)})
@@ -41,14 +41,14 @@ func TestFirstDeclarationAdoptsAQueueThatStaysDurable(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
 		p.send("q", "early")
-		_, err := p.DeclareQueue(QueueSpec{Name: "q", Exclusive: true})
+		_, err := p.Queues.Declare(QueueSpec{Name: "q", Exclusive: true})
 		r.wantError(err, ErrLocked)
-		_, err = p.DeclareQueue(QueueSpec{Name: "q", AutoDelete: true})
+		_, err = p.Queues.Declare(QueueSpec{Name: "q", AutoDelete: true})
 		r.wantError(err, ErrInvalid)
 		p.declareAs(QueueSpec{Name: "q"})
 		r.crash()
 		p = r.connect()
-		_, err = p.DeclareQueue(QueueSpec{Name: "q", Durable: true})
+		_, err = p.Queues.Declare(QueueSpec{Name: "q", Durable: true})
 		r.wantError(err, ErrInvalid)
 		p.wantHeld("q", "early")
 	})
@@ -63,16 +63,16 @@ func TestCountsPurgeAndDeleteSeeOnlyReadyMessages(t *testing.T) {
 		c.expect("a")
 		p.read("q", Subscription{Fetch: true, Credit: true})
 		r.must(p.producer("q").Send(build("unsynced"), nil))
-		info, err := p.FindQueue("q")
+		info, err := p.Queues.Find("q")
 		r.wantEqual("counts", []any{info, err, c.Ready()}, []any{QueueInfo{"q", 2, 1}, nil, int64(2)})
-		_, err = p.DeleteQueue("q", false, true)
+		_, err = p.Queues.Delete("q", false, true)
 		r.wantError(err, ErrInUse)
-		purged, err := p.PurgeQueue("q")
+		purged, err := p.Queues.Purge("q")
 		r.wantEqual("purged", []any{purged, err}, []any{int64(2), nil})
-		_, err = p.DeleteQueue("q", true, true)
+		_, err = p.Queues.Delete("q", true, true)
 		r.wantError(err, ErrInUse)
 		p.send("q", "c")
-		deleted, err := p.DeleteQueue("q", false, false)
+		deleted, err := p.Queues.Delete("q", false, false)
 		r.wantEqual("deleted", []any{deleted, err}, []any{int64(1), nil})
 		c.take()
 		r.wantEqual("the consumer's end", []any{c.flow, errors.Is(c.Err(), ErrNotFound)}, []any{Ended, true})
@@ -86,13 +86,13 @@ func TestExclusiveQueueIsOneConnections(t *testing.T) {
 	bubble(t, func(r *rig) {
 		owner, other, before := r.connect(), r.connect(), r.listen(">")
 		owner.declareAs(QueueSpec{Name: "q", Durable: true, Exclusive: true})
-		_, find := other.FindQueue("q")
-		_, declare := other.DeclareQueue(QueueSpec{Name: "q", Durable: true, Exclusive: true})
+		_, find := other.Queues.Find("q")
+		_, declare := other.Queues.Declare(QueueSpec{Name: "q", Durable: true, Exclusive: true})
 		_, read := other.trySubscribe("q", Subscription{Browse: true})
-		_, purge := other.PurgeQueue("q")
-		_, remove := other.DeleteQueue("q", false, false)
+		_, purge := other.Queues.Purge("q")
+		_, remove := other.Queues.Delete("q", false, false)
 		binding := policy.Binding{Source: "amq.direct", Target: "q"}
-		for _, err := range []error{find, declare, read, purge, remove, other.Delete(list("q")[0]), other.Bind(binding), other.Unbind(binding)} {
+		for _, err := range []error{find, declare, read, purge, remove, other.Destinations.Delete(list("q")[0]), other.Exchanges.Bind(binding), other.Exchanges.Unbind(binding)} {
 			r.wantError(err, ErrLocked)
 		}
 		other.send("q", "a")
@@ -108,20 +108,20 @@ func TestExclusiveQueueIsOneConnections(t *testing.T) {
 func TestAGoneQueueIsNotMadeAgainByALateMessage(t *testing.T) {
 	bubble(t, func(r *rig) {
 		client, server := r.connect(), r.connect()
-		replies, err := client.DeclareReplyQueue()
+		replies, err := client.Queues.DeclareReply()
 		r.must(err)
 		named := client.declareAs(QueueSpec{})
 		r.wantEqual("names", strings.HasPrefix(replies, ReplyQueue+".") && strings.HasPrefix(named, "amq.gen-"), true)
 		client.declareAs(QueueSpec{Name: "q", Durable: true})
 		c := client.read(replies, Subscription{AutoAck: true})
-		_, err = server.FindQueue(replies)
+		_, err = server.Queues.Find(replies)
 		r.must(err)
 		for _, name := range []string{replies, named, "q"} {
 			r.must(server.producer(name).Send(build("on its way"), nil))
 		}
 		c.leave()
 		for _, name := range []string{named, "q"} {
-			_, err = client.DeleteQueue(name, false, false)
+			_, err = client.Queues.Delete(name, false, false)
 			r.must(err)
 		}
 		server.sync()
@@ -152,12 +152,12 @@ func TestUnusedQueueExpiresWithItsMessagesAndBindings(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
 		p.declareAs(QueueSpec{Name: "q", Durable: true, Arguments: r.queueArguments("x-expires", message.IntValue(message.Int, 10_000))})
-		r.must(p.Bind(policy.Binding{Source: "amq.fanout", Target: "q"}))
+		r.must(p.Exchanges.Bind(policy.Binding{Source: "amq.fanout", Target: "q"}))
 		c := p.read("q", Subscription{})
 		r.pass(time.Minute)
 		c.leave()
 		r.pass(8 * time.Second)
-		_, err := p.FindQueue("q")
+		_, err := p.Queues.Find("q")
 		r.must(err)
 		r.pass(8 * time.Second)
 		r.restart()
@@ -173,11 +173,11 @@ func TestDeleteWhenIdleLeavesQueuesThatNoPublishWouldMakeAgain(t *testing.T) {
 		p, binding := r.connect(), policy.Binding{Source: "amq.fanout", Target: "bound"}
 		p.declareAs(QueueSpec{Name: "declared", Durable: true})
 		p.producer("bound")
-		r.must(p.Bind(binding))
+		r.must(p.Exchanges.Bind(binding))
 		r.pass(time.Hour)
 		r.wantEqual("routed by name", p.publish("", "declared"), "declared")
 		r.wantEqual("bindings", len(r.BindingsFrom("amq.fanout")), 1)
-		r.must(p.Unbind(binding))
+		r.must(p.Exchanges.Unbind(binding))
 		r.pass(time.Hour)
 		r.wantEqual("exists once it is unbound", r.hasQueue("bound"), false)
 	}, everywhere(func(p *policy.Policy) { p.IdleTimeout = time.Minute }))
@@ -255,10 +255,10 @@ func TestTopologyChangesWhileOthersPublish(t *testing.T) {
 				for n := range rounds {
 					// These may fail, as the others delete what they need.
 					name := "q" + strconv.Itoa(n%3)
-					_ = p.DeclareExchange(policy.Exchange{Name: "x", Type: policy.HeadersExchange, Durable: true, AutoDelete: true})
-					_, _ = p.DeclareQueue(QueueSpec{Name: name, Durable: n%3 > 0, AutoDelete: true})
-					_ = p.Bind(policy.Binding{Source: "x", Target: name})
-					_ = p.Bind(policy.Binding{Source: "amq.topic", Target: "x", ToExchange: true, Key: "*"})
+					_ = p.Exchanges.Declare(policy.Exchange{Name: "x", Type: policy.HeadersExchange, Durable: true, AutoDelete: true})
+					_, _ = p.Queues.Declare(QueueSpec{Name: name, Durable: n%3 > 0, AutoDelete: true})
+					_ = p.Exchanges.Bind(policy.Binding{Source: "x", Target: name})
+					_ = p.Exchanges.Bind(policy.Binding{Source: "amq.topic", Target: "x", ToExchange: true, Key: "*"})
 					c, unread := p.tryRead(name, Subscription{Sole: n%2 == 0})
 					if routed, err := producer.Publish(&message.Routing{Exchange: "amq.topic", Key: name}, build("m"), nil, true); !routed {
 						t.Errorf("the message was not routed: %v", err)

@@ -2,6 +2,9 @@
 // to consumers. It knows no socket and no frame. A front-end opens a [Session]
 // for each client, and works through its [Producer], [Consumer] and [Tx]. An operator works through [Admin].
 //
+// A Session leaves its work to parts that keep their own state: [Destinations], [Queues], [Exchanges] and [XA] for
+// the front-end, and within this package its rights, its consumers, and its changes on their way to the disk.
+//
 // This package is the door. It checks rights and limits, reserves room, and confirms. The work is
 // done in core/internal, whose packages each call only those beneath them:
 //
@@ -28,7 +31,7 @@
 //	dispatch.Consumer.mu      the outbox and the unsettled deliveries
 //	dispatch.Connection.mu    the consumers that are ready
 //
-// No lock is taken under any other, such as those of the timers, the tickets or a Session, except that
+// No lock is taken under any other, such as those of the timers or of a Session's parts, except that
 // quota.Waits asks the store and the scratch area for their state under its own.
 //
 // Scheduler.moving is held across a read and a sync, and the scratch area has one that is held across a write.

@@ -72,7 +72,7 @@ func (s *Session) dropsDuplicate(once duplicate.Send, tx *Tx) bool {
 		s.broker.registry.Duplicates.Dropped.Add(1)
 		return true
 	}
-	return s.pending().DropsDuplicate(once)
+	return s.changes.pending().DropsDuplicate(once)
 }
 
 // DuplicateStats describes the duplicate check.

@@ -165,13 +165,13 @@ func TestWhatAFencedStoreLeavesInDoubtIsNoRefusal(t *testing.T) {
 	bubble(t, func(r *rig) {
 		session := r.innerSession()
 		r.disk.hold(true)
-		session.awaitOthers()
+		session.changes.awaitOthers()
 		ticket := session.Confirm()
 		session.Flush()
 		r.disk.held[0].Done(storage.ErrFenced)
 		r.disk.held = nil
 		r.disk.hold(false)
-		err, cause := session.await(ticket), <-r.Failed()
+		err, cause := session.changes.await(ticket), <-r.Failed()
 		_ = r.Close() // it may or may not hear from the store first
 		r.start()
 		r.wantError(err, ErrClosed)

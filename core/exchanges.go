@@ -1,69 +1,45 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/ferrymq/ferry/core/auth"
-	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
 )
 
-// These are all intake methods. What they change is on disk once a ticket from Confirm is done.
+// Exchanges is the part of a session that declares, binds and deletes exchanges, as far as its rights allow.
+type Exchanges struct{ session *Session }
 
-// DeclareExchange makes an exchange, or checks that the one of its name is the same.
-func (s *Session) DeclareExchange(spec policy.Exchange) error {
+// Declare makes an exchange, or checks that the one of its name is the same.
+func (xs *Exchanges) Declare(spec policy.Exchange) error {
+	s := xs.session
 	d := exchangeAsTopic(spec.Name)
-	if err := s.checkExchangeRight(spec.Name); err != nil {
+	if err := s.rights.checkExchange(spec.Name); err != nil {
 		return err
 	}
-	mayMake := s.mayChange(d)
+	mayMake := s.rights.mayChange(d)
 	if mayMake == nil && spec.Alternate != "" && s.broker.registry.Exchanges.Check(spec.Name) != nil {
-		mayMake = s.checkForwarding(spec.Alternate, policy.Optional[string]{})
+		mayMake = s.rights.checkForwarding(spec.Alternate, policy.Optional[string]{})
 	}
 	err := s.broker.registry.Exchanges.Declare(spec, mayMake)
-	return s.changed(spec.Durable, err)
+	return s.changes.noteIfStored(spec.Durable, err)
 }
 
-// checkExchangeRight lets anyone see the built-in exchanges, and the others with any right to them.
-func (s *Session) checkExchangeRight(name string) error {
-	if (&policy.Exchange{Name: name}).IsBuiltIn() {
-		return nil
-	}
-	return s.checkAnyRight(exchangeAsTopic(name))
-}
-
-// mayChange says why the client may not make or change d. It logs nothing, since that may turn out not to be needed.
-func (s *Session) mayChange(d message.Destination) error {
-	if s.allows(auth.Admin, d) {
-		return nil
-	}
-	return s.lacks(auth.Admin, d)
-}
-
-// changed has the next confirmation wait for the store if that may have a part in the answer. It may also
-// when nothing has changed, since another client may have asked for the same a moment ago.
-func (s *Session) changed(stored bool, err error) error {
-	if stored && err == nil {
-		s.tickets.unsynced.Store(true)
-	}
-	return err
-}
-
-// FindExchange returns nil if there is one of that name.
-func (s *Session) FindExchange(name string) error {
-	if err := s.checkExchangeRight(name); err != nil {
+// Find returns nil if there is one of that name.
+func (xs *Exchanges) Find(name string) error {
+	if err := xs.session.rights.checkExchange(name); err != nil {
 		return err
 	}
-	return s.broker.registry.Exchanges.Check(name)
+	return xs.session.broker.registry.Exchanges.Check(name)
 }
 
-// DeleteExchange deletes one with its bindings. One that does not exist is no error.
-func (s *Session) DeleteExchange(name string, ifUnused bool) error {
-	if err := s.checkRight(auth.Admin, exchangeAsTopic(name)); err != nil {
+// Delete deletes one with its bindings. One that does not exist is no error.
+func (xs *Exchanges) Delete(name string, ifUnused bool) error {
+	s := xs.session
+	if err := s.rights.check(auth.Admin, exchangeAsTopic(name)); err != nil {
 		return err
 	}
-	return s.changed(true, ignoreMissing(s.broker.registry.Exchanges.Delete(name, ifUnused)))
+	return s.changes.noteIfStored(true, ignoreMissing(s.broker.registry.Exchanges.Delete(name, ifUnused)))
 }
 
 func ignoreMissing(err error) error {
@@ -74,28 +50,19 @@ func ignoreMissing(err error) error {
 }
 
 // Bind makes a binding, unless it exists.
-func (s *Session) Bind(b policy.Binding) error {
-	if err := s.checkBinding(&b); err != nil {
+func (xs *Exchanges) Bind(b policy.Binding) error {
+	s := xs.session
+	if err := s.rights.checkBinding(&b); err != nil {
 		return err
 	}
-	return s.changed(s.broker.registry.Exchanges.Bind(&b, s.id))
+	return s.changes.noteIfStored(s.broker.registry.Exchanges.Bind(&b, s.id))
 }
 
 // Unbind removes a binding. One that does not exist is no error.
-func (s *Session) Unbind(b policy.Binding) error {
-	if err := s.checkBinding(&b); err != nil {
+func (xs *Exchanges) Unbind(b policy.Binding) error {
+	s := xs.session
+	if err := s.rights.checkBinding(&b); err != nil {
 		return err
 	}
-	return s.changed(true, ignoreMissing(s.broker.registry.Exchanges.Unbind(&b, s.id)))
-}
-
-func (s *Session) checkBinding(b *policy.Binding) error {
-	if b.Source == "" || b.ToExchange && b.Target == "" { // The registry refuses it, in better words.
-		return nil
-	}
-	err := s.checkRouting(auth.Read, message.Routing{Exchange: b.Source, Key: b.Key})
-	if b.ToExchange {
-		return cmp.Or(err, s.checkForwarding(b.Target, policy.Optional[string]{}))
-	}
-	return cmp.Or(err, s.checkRight(auth.Write, message.Destination{Name: b.Target}))
+	return s.changes.noteIfStored(true, ignoreMissing(s.broker.registry.Exchanges.Unbind(&b, s.id)))
 }

@@ -51,7 +51,7 @@ func TestDefaultExchangeMakesNoQueue(t *testing.T) {
 		d := p.wantHeld("a,*?", "m")[0]
 		r.wantEqual("routing and note", []any{d.Routing(), d.Note == nil}, []any{message.Routing{Key: "a,*?"}, true})
 
-		temporary, err := p.CreateTemporary(message.Queue)
+		temporary, err := p.Destinations.CreateTemporary(message.Queue)
 		r.must(err)
 		r.wantEqual("a temporary and a composite", publish(temporary.String()) && publish("both"), true)
 		p.subscribe(temporary.String(), Subscription{}).expect("m")
@@ -67,7 +67,7 @@ func TestAQueueGetsAMessageOnceThroughLoopsAndFurtherKeys(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
 		p.exchange("front", policy.TopicExchange)
-		r.must(p.DeclareExchange(policy.Exchange{Name: "back", Type: policy.FanoutExchange, Internal: true}))
+		r.must(p.Exchanges.Declare(policy.Exchange{Name: "back", Type: policy.FanoutExchange, Internal: true}))
 		p.link("front", "back", "eu.*")
 		p.link("back", "front", "")
 		p.link("back", "amq.topic", "")
@@ -92,7 +92,7 @@ func TestAQueueGetsAMessageOnceThroughLoopsAndFurtherKeys(t *testing.T) {
 func TestAlternateExchangeTakesWhatMatchesNothing(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
-		r.must(p.DeclareExchange(policy.Exchange{Name: "main", Alternate: "spare"}))
+		r.must(p.Exchanges.Declare(policy.Exchange{Name: "main", Alternate: "spare"}))
 		p.bound("known", "main", "known")
 		producer := p.Publisher()
 		routes := func() bool {
@@ -101,7 +101,7 @@ func TestAlternateExchangeTakesWhatMatchesNothing(t *testing.T) {
 			return routed
 		}
 		r.wantEqual("while it is missing", routes(), false)
-		r.must(p.DeclareExchange(policy.Exchange{Name: "spare", Alternate: "main"}))
+		r.must(p.Exchanges.Declare(policy.Exchange{Name: "spare", Alternate: "main"}))
 		r.wantEqual("in a loop", routes(), false)
 		p.bound("rest", "spare", "other")
 		p.bound("rest", "spare", "known")
@@ -170,23 +170,23 @@ func TestExchangesAreDeclaredAndDeletedByTheRules(t *testing.T) {
 		p.exchange("x", policy.DirectExchange)
 		p.bound("q", "x", "k")
 		for i, c := range []struct{ err, want error }{
-			{p.DeclareExchange(policy.Exchange{Name: "x"}), ErrInvalid},
-			{p.DeclareExchange(policy.Exchange{Name: "x", Durable: true, Alternate: "y"}), ErrInvalid},
-			{p.DeclareExchange(policy.Exchange{Name: "amq.mine"}), ErrDenied},
-			{p.DeclareExchange(policy.Exchange{Durable: true}), ErrDenied},
-			{p.DeclareExchange(policy.Exchange{Name: strings.Repeat("x", 256)}), ErrInvalid},
-			{p.FindExchange("y"), ErrNotFound},
-			{p.DeleteExchange("x", true), ErrInUse},
-			{p.DeleteExchange("amq.direct", false), ErrDenied},
-			{p.DeleteExchange("y", false), nil},
-			{p.Bind(policy.Binding{Target: "q"}), ErrDenied},
-			{p.Bind(policy.Binding{Source: "y", Target: "q"}), ErrNotFound},
-			{p.Bind(policy.Binding{Source: "x", Target: "none"}), ErrNotFound},
-			{p.Bind(policy.Binding{Source: "x", Target: "q", Arguments: []policy.Argument{header("x-match", "most")}}), ErrInvalid},
-			{p.Unbind(policy.Binding{Source: "y", Target: "none"}), nil},
-			{p.DeclareExchange(policy.Exchange{Name: "second"}), ErrLimit},
-			{p.Bind(policy.Binding{Source: "x", Target: "q", Key: "second"}), ErrLimit},
-			{p.Bind(policy.Binding{Source: "x", Target: "q", Key: "k"}), nil},
+			{p.Exchanges.Declare(policy.Exchange{Name: "x"}), ErrInvalid},
+			{p.Exchanges.Declare(policy.Exchange{Name: "x", Durable: true, Alternate: "y"}), ErrInvalid},
+			{p.Exchanges.Declare(policy.Exchange{Name: "amq.mine"}), ErrDenied},
+			{p.Exchanges.Declare(policy.Exchange{Durable: true}), ErrDenied},
+			{p.Exchanges.Declare(policy.Exchange{Name: strings.Repeat("x", 256)}), ErrInvalid},
+			{p.Exchanges.Find("y"), ErrNotFound},
+			{p.Exchanges.Delete("x", true), ErrInUse},
+			{p.Exchanges.Delete("amq.direct", false), ErrDenied},
+			{p.Exchanges.Delete("y", false), nil},
+			{p.Exchanges.Bind(policy.Binding{Target: "q"}), ErrDenied},
+			{p.Exchanges.Bind(policy.Binding{Source: "y", Target: "q"}), ErrNotFound},
+			{p.Exchanges.Bind(policy.Binding{Source: "x", Target: "none"}), ErrNotFound},
+			{p.Exchanges.Bind(policy.Binding{Source: "x", Target: "q", Arguments: []policy.Argument{header("x-match", "most")}}), ErrInvalid},
+			{p.Exchanges.Unbind(policy.Binding{Source: "y", Target: "none"}), nil},
+			{p.Exchanges.Declare(policy.Exchange{Name: "second"}), ErrLimit},
+			{p.Exchanges.Bind(policy.Binding{Source: "x", Target: "q", Key: "second"}), ErrLimit},
+			{p.Exchanges.Bind(policy.Binding{Source: "x", Target: "q", Key: "k"}), nil},
 		} {
 			t.Log("case", i)
 			r.wantError(c.err, c.want)
@@ -198,13 +198,13 @@ func TestBindingsGoWithEitherEndAndAutoDeleteCascades(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
 		for _, name := range []string{"a", "b"} {
-			r.must(p.DeclareExchange(policy.Exchange{Name: name, Durable: true, AutoDelete: true}))
+			r.must(p.Exchanges.Declare(policy.Exchange{Name: name, Durable: true, AutoDelete: true}))
 		}
 		p.link("a", "b", "k")
 		p.link("amq.direct", "a", "k")
 		p.bound("q", "b", "k")
 		r.wantEqual("routed", p.publish("amq.direct", "k"), "k")
-		_, err := p.DeleteQueue("q", false, false)
+		_, err := p.Queues.Delete("q", false, false)
 		r.must(err)
 		p.declareAs(QueueSpec{Name: "q", Durable: true})
 		r.wantEqual("routed", p.publish("amq.direct", "k"), "")
@@ -218,15 +218,15 @@ func TestBindingsGoWithEitherEndAndAutoDeleteCascades(t *testing.T) {
 func TestTopologySurvivesACrashAndARestore(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
-		r.must(p.DeclareExchange(policy.Exchange{Name: "front", Type: policy.TopicExchange, Durable: true, Alternate: "amq.fanout"}))
-		r.must(p.DeclareExchange(policy.Exchange{Name: "fleeting"}))
+		r.must(p.Exchanges.Declare(policy.Exchange{Name: "front", Type: policy.TopicExchange, Durable: true, Alternate: "amq.fanout"}))
+		r.must(p.Exchanges.Declare(policy.Exchange{Name: "fleeting"}))
 		p.link("front", "amq.headers", "eu.#")
 		p.link("front", "fleeting", "#")
 		p.bound("q", "amq.headers", "\xff", header("x-match", "any"), header("colour", "red"), policy.Argument{Name: "n", Value: message.IntValue(message.Byte, 5)})
 		p.bound("unbound", "front", "#")
-		r.must(p.Unbind(policy.Binding{Source: "front", Target: "unbound", Key: "#"}))
+		r.must(p.Exchanges.Unbind(policy.Binding{Source: "front", Target: "unbound", Key: "#"}))
 		p.declareAs(QueueSpec{Name: "transient"})
-		r.must(p.Bind(policy.Binding{Source: "front", Target: "transient", Key: "#"}))
+		r.must(p.Exchanges.Bind(policy.Binding{Source: "front", Target: "transient", Key: "#"}))
 		p.publish("front", "eu.1", with("colour", "red"))
 		bindings := r.BindingsTo("q", false)
 
@@ -262,10 +262,10 @@ func TestConfiguredTopologyFollowsReloads(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
 		r.wantEqual("routed", p.publish("x", "a.b a.*"), "a.*")
-		r.wantError(p.DeleteExchange("x", false), ErrDenied)
-		r.wantError(p.Unbind(binding), ErrDenied)
+		r.wantError(p.Exchanges.Delete("x", false), ErrDenied)
+		r.wantError(p.Exchanges.Unbind(binding), ErrDenied)
 		p.bound("own", "x", "own")
-		_, err := p.DeleteQueue("q", false, false)
+		_, err := p.Queues.Delete("q", false, false)
 		r.must(err)
 
 		expires := r.queueArguments("x-expires", message.IntValue(message.Long, 1e9))
@@ -276,7 +276,7 @@ func TestConfiguredTopologyFollowsReloads(t *testing.T) {
 		r.wantEqual("the other exchange", r.hasExchange("unused"), false)
 		r.wantEqual("routed", p.publish("x", "a.b own"), "a.b own")
 		p.wantHeld("q", "a.b")
-		_, err = p.DeclareQueue(QueueSpec{Name: "q", Durable: true})
+		_, err = p.Queues.Declare(QueueSpec{Name: "q", Durable: true})
 		r.wantError(err, ErrInvalid)
 		p.declareAs(QueueSpec{Name: "q", Durable: true, Arguments: expires})
 
@@ -337,7 +337,7 @@ func TestMandatoryMessageOutlivesAnUnbindBeforeItsCommit(t *testing.T) {
 		tx := p.begin()
 		_, err := p.Publisher().Publish(&message.Routing{Exchange: "amq.direct", Key: "k"}, build("m"), tx, true)
 		r.must(err)
-		r.must(p.Unbind(policy.Binding{Source: "amq.direct", Target: "q", Key: "k"}))
+		r.must(p.Exchanges.Unbind(policy.Binding{Source: "amq.direct", Target: "q", Key: "k"}))
 		r.must(tx.Commit())
 		p.wantHeld("q", "m")
 	})
@@ -414,9 +414,9 @@ func TestRightsToExchangesAndDeclaredQueues(t *testing.T) {
 		aim := func(to message.Routing) error { return p.Publisher().Aim(&to) }
 		r.must(aim(message.Routing{Exchange: "secret"}))
 		r.reload()
-		declare := func(spec QueueSpec) error { _, err := p.DeclareQueue(spec); return err }
+		declare := func(spec QueueSpec) error { _, err := p.Queues.Declare(spec); return err }
 		bind := func(source, target, key string) error {
-			return p.Bind(policy.Binding{Source: source, Target: target, Key: key})
+			return p.Exchanges.Bind(policy.Binding{Source: source, Target: target, Key: key})
 		}
 		private := p.declareAs(QueueSpec{Exclusive: true})
 		deadLetters := func(exchange string) policy.Arguments {
@@ -426,24 +426,24 @@ func TestRightsToExchangesAndDeclaredQueues(t *testing.T) {
 			aim(message.Routing{Key: "app.q"}), aim(message.Routing{Key: private}), aim(message.Routing{Exchange: "app.x"}),
 			aim(message.Routing{Exchange: "amq.topic", Key: "app.a"}), bind("amq.topic", private, "news.*"), bind("app.x", "app.q", ""),
 			declare(QueueSpec{Name: "app.q", Durable: true}), declare(QueueSpec{Name: "app.used"}), declare(QueueSpec{Name: "own.a", Arguments: deadLetters("app.x")}),
-			p.DeclareExchange(policy.Exchange{Name: "app.x", Type: policy.FanoutExchange, Durable: true}), p.FindExchange("amq.topic"),
+			p.Exchanges.Declare(policy.Exchange{Name: "app.x", Type: policy.FanoutExchange, Durable: true}), p.Exchanges.Find("amq.topic"),
 		} {
 			if err != nil {
 				t.Errorf("case %d: %v", i, err)
 			}
 		}
-		_, purge := p.PurgeQueue("app.q")
-		_, remove := p.DeleteQueue("app.q", false, false)
+		_, purge := p.Queues.Purge("app.q")
+		_, remove := p.Queues.Delete("app.q", false, false)
 		_, read := p.tryRead("app.q", Subscription{})
-		_, find := p.FindQueue("secret")
+		_, find := p.Queues.Find("secret")
 		for i, err := range []error{
 			purge, remove, read, find,
 			aim(message.Routing{Exchange: "secret"}), aim(message.Routing{Key: "app.q", BCC: []string{"secret"}}), aim(message.Routing{Exchange: "amq.topic", Key: "news.a"}),
 			bind("amq.topic", private, "news.#"), bind("secret", private, ""), bind("app.x", "secret", ""),
-			p.Bind(policy.Binding{Source: "app.x", Target: "amq.topic", ToExchange: true}),
+			p.Exchanges.Bind(policy.Binding{Source: "app.x", Target: "amq.topic", ToExchange: true}),
 			declare(QueueSpec{Name: "app.new"}), declare(QueueSpec{}), declare(QueueSpec{Name: "app.used", Arguments: deadLetters("app.x")}),
 			declare(QueueSpec{Name: "own.b", Arguments: deadLetters("secret")}), declare(QueueSpec{Name: "own.b", Arguments: deadLetters("")}),
-			p.DeclareExchange(policy.Exchange{Name: "app.y"}), p.DeclareExchange(policy.Exchange{Name: "own.x", Alternate: "secret"}), p.DeleteExchange("app.x", false),
+			p.Exchanges.Declare(policy.Exchange{Name: "app.y"}), p.Exchanges.Declare(policy.Exchange{Name: "own.x", Alternate: "secret"}), p.Exchanges.Delete("app.x", false),
 		} {
 			t.Log("case", i)
 			r.wantError(err, ErrDenied)
@@ -460,7 +460,7 @@ func TestDeadLettersCannotCarryAMessageToATopicWithoutTheRight(t *testing.T) {
 		r.must(err)
 		r.reload()
 		p, spec := r.connect(), QueueSpec{Name: "q", Arguments: r.queueArguments("x-dead-letter-exchange", message.StringValue(""))}
-		_, err = p.DeclareQueue(spec)
+		_, err = p.Queues.Declare(spec)
 		r.wantError(err, ErrDenied)
 		r.must(spec.Arguments.Set("x-dead-letter-routing-key", message.StringValue("dead")))
 		p.declareAs(spec)
@@ -475,12 +475,12 @@ func TestALargeBindingCountsAsSeveralTowardTheLimit(t *testing.T) {
 		bubble(t, func(r *rig) {
 			p, small := r.connect(), policy.Binding{Source: "amq.topic", Target: "q", Key: "a.b.c.d.e.f"}
 			p.declareAs(QueueSpec{Name: "q"})
-			r.must(p.Bind(b))
-			r.wantError(p.Bind(small), ErrLimit)
-			r.must(p.Unbind(b))
+			r.must(p.Exchanges.Bind(b))
+			r.wantError(p.Exchanges.Bind(small), ErrLimit)
+			r.must(p.Exchanges.Unbind(b))
 			for n := range 5 {
 				small.Key += strconv.Itoa(n)
-				r.must(p.Bind(small))
+				r.must(p.Exchanges.Bind(small))
 			}
 		}, func(s *policy.Settings) { s.Limits.Destinations = 5 })
 	}

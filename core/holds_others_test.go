@@ -44,7 +44,7 @@ func TestTransientMessagesExpireWhileAnotherQueuesCopiesWait(t *testing.T) {
 				case "subscriber":
 					r.listenWith(to, Subscription{Prefetch: 1})
 				case "temporary":
-					d, err := p.CreateTemporary(message.TempQueue)
+					d, err := p.Destinations.CreateTemporary(message.TempQueue)
 					r.must(err)
 					to = d.String()
 				case "mixed":

@@ -131,14 +131,14 @@ func TestClientsNameTemporaryDestinationsAndHearOfThemAtOnce(t *testing.T) {
 	bubble(t, func(r *rig) {
 		owner, other, heard := r.connect(), r.connect(), new(temporaryLog)
 		early, late := list("temp-queue://a")[0], list("temp-topic://b")[0]
-		r.must(owner.Create(early))
-		other.WatchTemporaries(heard)
-		r.must(owner.Create(late))
-		r.must(owner.Create(late))
-		r.wantError(other.Create(late), ErrInUse)
-		r.wantError(other.Delete(late), ErrDenied)
-		r.wantError(other.Create(list("temp-queue://ID-1-t1")[0]), ErrInvalid)
-		r.must(owner.Delete(early))
+		r.must(owner.Destinations.Create(early))
+		other.Destinations.WatchTemporaries(heard)
+		r.must(owner.Destinations.Create(late))
+		r.must(owner.Destinations.Create(late))
+		r.wantError(other.Destinations.Create(late), ErrInUse)
+		r.wantError(other.Destinations.Delete(late), ErrDenied)
+		r.wantError(other.Destinations.Create(list("temp-queue://ID-1-t1")[0]), ErrInvalid)
+		r.must(owner.Destinations.Delete(early))
 		r.must(other.Close())
 		r.must(owner.Close())
 		r.wantEqual("heard", fmt.Sprint(*heard), "[temp-queue://a true temp-topic://b true temp-queue://a false]")
@@ -149,12 +149,12 @@ func TestAClientDeletesOnlyWhatHasNoConsumer(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for _, name := range []string{"q", "topic://t"} {
 			p, d := r.connect(), list(name)[0]
-			r.must(p.Create(d))
+			r.must(p.Destinations.Create(d))
 			r.wantEqual("exists", r.Exists(d), true)
 			c := r.listen(name)
-			r.wantError(p.Delete(d), ErrInUse)
+			r.wantError(p.Destinations.Delete(d), ErrInUse)
 			c.leave()
-			r.must(p.Delete(d))
+			r.must(p.Destinations.Delete(d))
 			r.wantEqual("exists", r.Exists(d), false)
 		}
 	})

@@ -112,7 +112,7 @@ func (p *Producer) findRoute(to []message.Destination) error {
 			if len(to) > 1 && checked.ServiceAt(d) != rules.NoService {
 				return refuse(ErrInvalid, "%s takes requests to the broker, and cannot be part of a list", d)
 			}
-			if err := s.authorize(auth.Write, d); err != nil {
+			if err := s.rights.authorize(auth.Write, d); err != nil {
 				return err
 			}
 		}
@@ -156,7 +156,7 @@ func (p *Producer) Send(m message.Message, tx *Tx) error { return p.send(m, tx, 
 
 func (p *Producer) send(m message.Message, tx *Tx, once sendName) error {
 	s := p.session
-	if s.isBusy() {
+	if s.changes.isBusy() {
 		return ErrFull
 	}
 	if tx != nil && tx.branch != nil {
@@ -183,14 +183,14 @@ func (p *Producer) send(m message.Message, tx *Tx, once sendName) error {
 	if p.route.Rules.PopulateUserID && !s.info.Trusted {
 		m = m.WithUser(cmp.Or(s.info.Identity.Name, "anonymous"))
 	}
-	ch, send := s.pending(), settle.Send{Route: p.route, Message: m, Timetable: timetable, Publisher: s.info.ClientID, Once: once.Send, Refusable: tx == nil}
+	ch, send := s.changes.pending(), settle.Send{Route: p.route, Message: m, Timetable: timetable, Publisher: s.info.ClientID, Once: once.Send, Refusable: tx == nil}
 	if s.stamp(m, p.route.Rules, ch.Now()); tx != nil {
 		err = tx.add(&send)
 	} else if q := s.broker.settler.Post(ch, &send); q != nil {
 		err = errAtMaximum(q)
 	}
 	if ch.IsLarge() {
-		s.commit()
+		s.changes.commit()
 	}
 	return err
 }
@@ -225,7 +225,7 @@ func (p *Producer) admit(m message.Message, tx *Tx) (*settle.Timetable, error) {
 	staged := tx != nil && tx.stage != nil
 	reason := p.blockReasonFor(m, timetable != nil, staged)
 	if reason.limit == "" && (p.persistent || timetable != nil || staged) {
-		ch := p.session.pending()
+		ch := p.session.changes.pending()
 		if need := settle.Need(ch, p.route, m, timetable); tx == nil && !ch.Reserve(need) || tx != nil && !tx.reserve(need, m) {
 			if staged {
 				need.Bytes, need.Queues = 2*need.Bytes, max(need.Queues, 1)
@@ -248,8 +248,7 @@ func fitsAsSent(m message.Message, limit int64) bool {
 
 // stamp gives a message its id and its times.
 func (s *Session) stamp(m message.Message, r *rules.Rules, now int64) {
-	s.sequence++
-	m.SetOrigin(s.id, s.sequence)
+	m.SetOrigin(s.id, s.changes.nextSequence())
 	timestamp, expires := m.Timestamp(), m.Expires()
 	if timestamp == 0 {
 		timestamp = now

@@ -77,7 +77,7 @@ func (p *Producer) Routes(m message.Message) (bool, error) {
 	if p.route.Places() > 0 {
 		return true, nil
 	}
-	if p.session.isBusy() { // Its return must not overtake the work before it.
+	if p.session.changes.isBusy() { // Its return must not overtake the work before it.
 		return false, ErrFull
 	}
 	p.endWait()

@@ -58,7 +58,7 @@ func (p *peer) producer(to string) *Producer {
 
 func (p *peer) sync() {
 	p.r.Helper()
-	p.r.must(p.await(p.Confirm()))
+	p.r.must(p.changes.await(p.Confirm()))
 	synctest.Wait()
 	p.r.registry.PackIdle() // Every test shows, too, that a dormant queue is like any other.
 }

@@ -9,12 +9,12 @@ import (
 
 func (p *peer) exchange(name string, kind policy.ExchangeType) {
 	p.r.Helper()
-	p.r.must(p.DeclareExchange(policy.Exchange{Name: name, Type: kind, Durable: true}))
+	p.r.must(p.Exchanges.Declare(policy.Exchange{Name: name, Type: kind, Durable: true}))
 }
 
 func (p *peer) declareAs(spec QueueSpec) string {
 	p.r.Helper()
-	info, err := p.DeclareQueue(spec)
+	info, err := p.Queues.Declare(spec)
 	p.r.must(err)
 	p.sync()
 	return info.Name
@@ -24,13 +24,13 @@ func (p *peer) declareAs(spec QueueSpec) string {
 func (p *peer) bound(queue, exchange, key string, arguments ...policy.Argument) {
 	p.r.Helper()
 	p.declareAs(QueueSpec{Name: queue, Durable: true})
-	p.r.must(p.Bind(policy.Binding{Source: exchange, Target: queue, Key: key, Arguments: arguments}))
+	p.r.must(p.Exchanges.Bind(policy.Binding{Source: exchange, Target: queue, Key: key, Arguments: arguments}))
 	p.sync()
 }
 
 func (p *peer) link(source, target, key string) {
 	p.r.Helper()
-	p.r.must(p.Bind(policy.Binding{Source: source, Target: target, ToExchange: true, Key: key}))
+	p.r.must(p.Exchanges.Bind(policy.Binding{Source: source, Target: target, ToExchange: true, Key: key}))
 }
 
 func header(name, value string) policy.Argument {

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/core/internal/queue"
@@ -10,26 +12,40 @@ import (
 	"github.com/ferrymq/ferry/core/internal/rules"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/core/xa"
 )
 
-func (s *Session) allows(right auth.Right, d message.Destination) bool {
-	if s.info.Trusted {
+// rights decides what one session's client may do. It is safe for concurrent use.
+type rights struct {
+	broker  *Broker
+	session uint64
+	info    *ClientInfo
+
+	mu sync.Mutex
+	// identity is the client's under identityRules; known is false once the user is gone.
+	identity      auth.Identity
+	identityRules *rules.Rules
+	known         bool
+}
+
+func (rs *rights) allows(right auth.Right, d message.Destination) bool {
+	if rs.info.Trusted {
 		return true
 	}
 	if d.Kind == message.Exchange {
-		return s.broker.rules().Auth == nil || !slices.ContainsFunc(subjectsOf(right, d.Routing()), func(d message.Destination) bool { return !s.allows(right, d) })
+		return rs.broker.rules().Auth == nil || !slices.ContainsFunc(subjectsOf(right, d.Routing()), func(d message.Destination) bool { return !rs.allows(right, d) })
 	}
-	if d.Kind == message.Queue && s.broker.countsAsTemporary(d) {
+	if d.Kind == message.Queue && rs.broker.countsAsTemporary(d) {
 		d.Kind = message.TempQueue
 	}
-	s.mu.Lock()
-	r := s.broker.rules()
-	if s.identityRules != r {
-		s.identity, s.known = r.Auth.Refresh(s.info.Identity)
-		s.identityRules = r
+	rs.mu.Lock()
+	r := rs.broker.rules()
+	if rs.identityRules != r {
+		rs.identity, rs.known = r.Auth.Refresh(rs.info.Identity)
+		rs.identityRules = r
 	}
-	identity, known := s.identity, s.known
-	s.mu.Unlock()
+	identity, known := rs.identity, rs.known
+	rs.mu.Unlock()
 	return known && r.Auth.Allows(identity, right, d)
 }
 
@@ -42,26 +58,26 @@ func (b *Broker) countsAsTemporary(d message.Destination) bool {
 	return owner != 0 || !exists
 }
 
-func (s *Session) checkRight(right auth.Right, d message.Destination) error {
-	if s.allows(right, d) {
+func (rs *rights) check(right auth.Right, d message.Destination) error {
+	if rs.allows(right, d) {
 		return nil
 	}
 	if d.Kind == message.Exchange { // The refusal names the rule that is missing.
-		return s.checkRouting(right, d.Routing())
+		return rs.checkRouting(right, d.Routing())
 	}
-	s.broker.shared.Log.Warn().Str("user", s.info.Identity.Name).Str("remote", s.info.Remote).
+	rs.broker.shared.Log.Warn().Str("user", rs.info.Identity.Name).Str("remote", rs.info.Remote).
 		Stringer("right", right).Stringer("destination", d).Msg("access refused")
-	return s.lacks(right, d)
+	return rs.lacks(right, d)
 }
 
-func (s *Session) lacks(right auth.Right, d message.Destination) error {
-	return refuse(ErrDenied, "user %q lacks the %s right on %s", s.info.Identity.Name, right, d)
+func (rs *rights) lacks(right auth.Right, d message.Destination) error {
+	return refuse(ErrDenied, "user %q lacks the %s right on %s", rs.info.Identity.Name, right, d)
 }
 
 // checkRouting checks the right to publish by some keys, or to bind by one.
-func (s *Session) checkRouting(right auth.Right, to message.Routing) error {
+func (rs *rights) checkRouting(right auth.Right, to message.Routing) error {
 	for _, d := range subjectsOf(right, to) {
-		if err := s.checkRight(right, d); err != nil {
+		if err := rs.check(right, d); err != nil {
 			return err
 		}
 	}
@@ -100,62 +116,95 @@ func coveringPattern(key string) string {
 }
 
 // checkForwarding checks the right to have the broker publish to an exchange. If key is not given, it could be any.
-func (s *Session) checkForwarding(exchange string, key policy.Optional[string]) error {
+func (rs *rights) checkForwarding(exchange string, key policy.Optional[string]) error {
 	to := message.Routing{Exchange: exchange, Key: key.Value}
 	if !key.Given {
 		if to.Key = ">"; exchange == "" { // There a key may name a destination of any kind.
 			to.CC = []string{"topic://>", "temp-queue://>", "temp-topic://>"}
 		}
 	}
-	return s.checkRouting(auth.Write, to)
+	return rs.checkRouting(auth.Write, to)
 }
 
-// checkAnyRight is for what any right allows. The refusal names the one that makes d.
-func (s *Session) checkAnyRight(d message.Destination) error {
-	if s.allows(auth.Write, d) || s.allows(auth.Read, d) {
+// checkAny is for what any right allows. The refusal names the one that makes d.
+func (rs *rights) checkAny(d message.Destination) error {
+	if rs.allows(auth.Write, d) || rs.allows(auth.Read, d) {
 		return nil
 	}
-	return s.checkRight(auth.Admin, d)
+	return rs.check(auth.Admin, d)
 }
 
 // authorize checks that the client may read from or write to d and, if that
 // would make it, that it may do that too.
-func (s *Session) authorize(right auth.Right, d message.Destination) error {
-	if right == auth.Write && s.broker.rules().ServiceAt(d) == rules.Scheduler {
-		return s.checkRight(auth.Admin, d)
+func (rs *rights) authorize(right auth.Right, d message.Destination) error {
+	if right == auth.Write && rs.broker.rules().ServiceAt(d) == rules.Scheduler {
+		return rs.check(auth.Admin, d)
 	}
-	if err := s.checkRight(right, d); err != nil || d.Kind == message.Exchange {
+	if err := rs.check(right, d); err != nil || d.Kind == message.Exchange {
 		return err
 	}
-	owner, exists := s.broker.registry.OwnerOf(d)
-	switch r := s.broker.rules(); {
+	owner, exists := rs.broker.registry.OwnerOf(d)
+	switch r := rs.broker.rules(); {
 	case !exists && !route.IsMadeByUse(d):
 		return route.ErrGone(d)
-	case d.Kind.IsTemporary() && right == auth.Read && owner != s.id:
+	case d.Kind.IsTemporary() && right == auth.Read && owner != rs.session:
 		return refuse(ErrDenied, "only its owner may consume from the temporary destination %s", d)
 	case exists || right == auth.Read && policy.IsPattern(d.Name):
 		return nil
 	case right == auth.Write && (r.OnlyForwards(d) || r.ServiceAt(d) != rules.NoService):
 		return nil
 	}
-	return s.authorizeMaking(d)
+	return rs.authorizeMaking(d)
 }
 
-func (s *Session) authorizeMaking(d message.Destination) error {
-	if err := s.checkRight(auth.Admin, d); err != nil {
+func (rs *rights) authorizeMaking(d message.Destination) error {
+	if err := rs.check(auth.Admin, d); err != nil {
 		return refuse(ErrDenied, "%s does not exist, and making it takes the admin right: %v", d, err)
 	}
-	return s.broker.registry.CheckRoom()
+	return rs.broker.registry.CheckRoom()
 }
 
-// reauthorize ends the consumers that the rules in force do not allow.
-func (s *Session) reauthorize() {
-	for _, c := range s.allConsumers() {
-		for _, d := range c.spec.Destinations {
-			if err := s.checkRight(auth.Read, d); err != nil {
-				c.inner.End(err)
-				break
-			}
-		}
+// checkExchange lets anyone see the built-in exchanges, and the others with any right to them.
+func (rs *rights) checkExchange(name string) error {
+	if (&policy.Exchange{Name: name}).IsBuiltIn() {
+		return nil
 	}
+	return rs.checkAny(exchangeAsTopic(name))
+}
+
+// mayChange says why the client may not make or change d. It logs nothing, since that may turn out not to be needed.
+func (rs *rights) mayChange(d message.Destination) error {
+	if rs.allows(auth.Admin, d) {
+		return nil
+	}
+	return rs.lacks(auth.Admin, d)
+}
+
+func (rs *rights) checkBinding(b *policy.Binding) error {
+	if b.Source == "" || b.ToExchange && b.Target == "" { // The registry refuses it, in better words.
+		return nil
+	}
+	err := rs.checkRouting(auth.Read, message.Routing{Exchange: b.Source, Key: b.Key})
+	if b.ToExchange {
+		return cmp.Or(err, rs.checkForwarding(b.Target, policy.Optional[string]{}))
+	}
+	return cmp.Or(err, rs.check(auth.Write, message.Destination{Name: b.Target}))
+}
+
+// mayDecide gives nobody the branches that have no user, such as imported ones.
+func (rs *rights) mayDecide(r *xa.Record) bool {
+	return r.User != "" && r.User == rs.info.Identity.Name ||
+		!slices.ContainsFunc(r.To, func(d message.Destination) bool { return !rs.allows(auth.Write, d) }) &&
+			!slices.ContainsFunc(r.From, func(from xa.Source) bool { return !rs.allows(auth.Read, from.Destination) })
+}
+
+// checkReplyTo makes sure that replies have somewhere to go, where the client could send them itself.
+func (rs *rights) checkReplyTo(replyTo message.Destination) error {
+	if replyTo.IsZero() || rs.broker.rules().ServiceAt(replyTo) != rules.NoService {
+		return refuse(ErrInvalid, "a request to the broker needs a reply-to")
+	}
+	if err := checkDestination(replyTo); err != nil {
+		return err
+	}
+	return rs.authorize(auth.Write, replyTo)
 }

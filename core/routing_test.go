@@ -102,7 +102,7 @@ func TestATemporaryDestinationIsItsOwnersAndGoesWithIt(t *testing.T) {
 	for _, kind := range []message.Kind{message.TempQueue, message.TempTopic} {
 		bubble(t, func(r *rig) {
 			owner, other, spy := r.connect(), r.connect(), r.listen("/queue/>,/topic/ID*,/topic/*")
-			d, err := owner.CreateTemporary(kind)
+			d, err := owner.Destinations.CreateTemporary(kind)
 			r.must(err)
 			c, producer := owner.subscribe(d.String(), Subscription{}), other.producer(d.String())
 			other.send(d.String(), "reply")
@@ -110,7 +110,7 @@ func TestATemporaryDestinationIsItsOwnersAndGoesWithIt(t *testing.T) {
 			spy.expect("")
 			_, err = other.trySubscribe(d.String(), Subscription{})
 			r.wantError(err, ErrDenied)
-			owner.DeleteTemporary(d)
+			owner.Destinations.DeleteTemporary(d)
 			if c.take(); c.flow != Ended {
 				r.Errorf("the consumer's flow is %d", c.flow)
 			}

@@ -3,7 +3,6 @@ package core
 import (
 	"strings"
 
-	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/core/internal/commit"
 	"github.com/ferrymq/ferry/core/internal/route"
 	"github.com/ferrymq/ferry/core/internal/rules"
@@ -24,11 +23,11 @@ func (s *Session) request(r *route.Route, m message.Message, tx *Tx) error {
 		if err != nil {
 			return err
 		}
-		carryOut = func() { s.inBackground(func() error { return s.broker.settler.Scheduler.Answer(request) }) }
+		carryOut = func() { s.changes.inBackground(func() error { return s.broker.settler.Scheduler.Answer(request) }) }
 		answers = !request.ReplyTo.IsZero()
 	}
 	if answers {
-		if err := s.checkReplyTo(replyTo); err != nil {
+		if err := s.rights.checkReplyTo(replyTo); err != nil {
 			return err
 		}
 	}
@@ -38,17 +37,6 @@ func (s *Session) request(r *route.Route, m message.Message, tx *Tx) error {
 		tx.requests, tx.sent = append(tx.requests, carryOut), tx.sent+commit.CostOf(m)
 	}
 	return nil
-}
-
-// checkReplyTo makes sure that replies have somewhere to go, where the client could send them itself.
-func (s *Session) checkReplyTo(replyTo message.Destination) error {
-	if replyTo.IsZero() || s.broker.rules().ServiceAt(replyTo) != rules.NoService {
-		return refuse(ErrInvalid, "a request to the broker needs a reply-to")
-	}
-	if err := checkDestination(replyTo); err != nil {
-		return err
-	}
-	return s.authorize(auth.Write, replyTo)
 }
 
 // answerStatistics replies with each set of figures twice over: as a JSON body, and as typed properties.

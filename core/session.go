@@ -11,13 +11,9 @@ import (
 
 	"github.com/ferrymq/ferry/core/auth"
 	"github.com/ferrymq/ferry/core/internal/collect"
-	"github.com/ferrymq/ferry/core/internal/commit"
 	"github.com/ferrymq/ferry/core/internal/dispatch"
 	"github.com/ferrymq/ferry/core/internal/queue"
 	"github.com/ferrymq/ferry/core/internal/quota"
-	"github.com/ferrymq/ferry/core/internal/rules"
-	"github.com/ferrymq/ferry/core/message"
-	"github.com/ferrymq/ferry/storage"
 )
 
 // Client is the front-end's side of a session. The core calls it from any
@@ -57,10 +53,20 @@ type ClientInfo struct {
 
 // Session is one client's connection to the core.
 //
-// Its intake methods, and those of its producers, consumers and transactions, are
+// Its intake methods, and those of its parts, producers, consumers and transactions, are
 // for one goroutine at a time. They gather work, which need not reach the store or
 // a consumer before Flush. The other methods are safe from any goroutine.
 type Session struct {
+	// These parts have only intake methods. What they change is on disk once a ticket from Confirm is done.
+	Destinations Destinations
+	Queues       Queues
+	Exchanges    Exchanges
+	XA           XA
+
+	rights    rights
+	changes   changes
+	consumers consumers
+
 	broker *Broker
 	id     uint64
 	info   ClientInfo
@@ -70,49 +76,29 @@ type Session struct {
 	connection dispatch.Connection
 	// idFreed is closed when the client id is free again.
 	idFreed chan struct{}
-	// sent follows sequence, for operators.
-	sent atomic.Int64
 	// born is the number with which it was announced, or 0.
 	born atomic.Uint64
 	// timedOut is for TakeTimeOuts.
 	timedOut atomic.Bool
 
 	// Intake.
-	change       *commit.Change
-	sequence     uint64
 	producers    map[*Producer]struct{}
 	transactions map[*Tx]struct{}
-	// branches are the XA branches that it joined while they were open.
-	branches    map[*branch]*Tx
-	temporaries map[message.Destination]struct{}
-	watching    bool
 	// announced counts the destinations of its Announcements.
 	announced int
-	// ownsQueues says that it has made an exclusive queue.
-	ownsQueues bool
-	routes     routeCache
-	// lingering are closed AutoAck consumers with deliveries still being written.
-	lingering []*Consumer
-	// status is the store's, read at most once between flushes.
-	status      storage.Status
-	statusKnown bool
-	reserved    int64
-	readWait    quota.Wait[blockReason]
-	// busy, unless nil, is closed when its work in the background is done.
-	busy     chan struct{}
-	lost     bool
-	closeErr error
+	routes    routeCache
+	reserved  int64
+	readWait  quota.Wait[blockReason]
+	lost      bool
+	closeErr  error
+}
 
-	tickets tickets
-
-	mu        sync.Mutex
-	consumers map[*Consumer]struct{}
-	// cancelled may still hold deliveries: see Consumer.Cancel.
-	cancelled map[*Consumer]struct{}
-	// identity is the client's under identityRules; known is false once the user is gone.
-	identity      auth.Identity
-	identityRules *rules.Rules
-	known         bool
+func newSession(b *Broker, id uint64, info ClientInfo, client Client) *Session {
+	s := &Session{broker: b, id: id, info: info, client: client, since: time.Now(), idFreed: make(chan struct{}), producers: map[*Producer]struct{}{}}
+	s.Destinations, s.Queues, s.Exchanges, s.XA = Destinations{session: s}, Queues{session: s}, Exchanges{session: s}, XA{session: s}
+	s.rights, s.changes = rights{broker: b, session: id, info: &s.info}, changes{broker: b, client: client, current: 1}
+	s.connection.Shared, s.connection.ID, s.connection.Client = &b.shared.Shared, id, client
+	return s
 }
 
 // sessions is all that are open.
@@ -156,7 +142,7 @@ func (ss *sessions) remove(s *Session) {
 	defer ss.mu.Unlock()
 	delete(ss.byID, s.id)
 	ss.size.Store(int64(len(ss.byID)))
-	ss.formerSent += s.sent.Load()
+	ss.formerSent += s.changes.countSent()
 }
 
 // sent counts the messages that all sessions have sent, past and present.
@@ -165,7 +151,7 @@ func (ss *sessions) sent() int64 {
 	defer ss.mu.Unlock()
 	sum := ss.formerSent
 	for _, s := range ss.byID {
-		sum += s.sent.Load()
+		sum += s.changes.countSent()
 	}
 	return sum
 }
@@ -198,12 +184,7 @@ func (b *Broker) Connect(info ClientInfo, client Client) (*Session, error) {
 	if b.shared.Life.Stopping.Load() {
 		return nil, ErrClosed
 	}
-	s := &Session{
-		broker: b, id: b.producers.Add(1), info: info, client: client, since: time.Now(), idFreed: make(chan struct{}),
-		producers: map[*Producer]struct{}{}, identity: info.Identity,
-	}
-	s.connection.Shared, s.connection.ID, s.connection.Client = &b.shared.Shared, s.id, client
-	s.tickets.current = 1
+	s := newSession(b, b.producers.Add(1), info, client)
 	if s.info.ClientID = strings.Clone(info.ClientID); info.ClientID == "" {
 		s.info.ClientID = s.uniqueName()
 	}
@@ -239,20 +220,30 @@ func (s *Session) uniqueName() string { return uniquePrefix + strconv.FormatUint
 // ClientID returns the one given, or the one made up.
 func (s *Session) ClientID() string { return s.info.ClientID }
 
-// pending returns the change that the next Flush commits.
-func (s *Session) pending() *commit.Change {
-	if s.change == nil {
-		s.change = s.broker.settler.NewChange()
+// Confirm returns a ticket for all that the session has done so far to be safe
+// on disk. It is an intake method.
+func (s *Session) Confirm() Ticket { return s.changes.ask(confirmAll) }
+
+// ConfirmSend is as Confirm for the session's sends alone. Under AsyncSend it
+// does not wait for their sync.
+func (s *Session) ConfirmSend() Ticket {
+	if s.info.AsyncSend {
+		return s.changes.ask(confirmAsyncSends)
 	}
-	return s.change
+	return s.changes.ask(confirmSends)
 }
 
-func (s *Session) storeStatus() *storage.Status {
-	if !s.statusKnown {
-		s.status, s.statusKnown = s.broker.shared.Store.Status(), true
-	}
-	return &s.status
-}
+// Confirmed returns the highest ticket that is done. Client.Wake follows each advance.
+func (s *Session) Confirmed() Ticket { return s.changes.lastConfirmed() }
+
+// Flush commits what the intake methods have gathered. A front-end calls it
+// after each read's worth of frames. It waits while the disk is behind, so the
+// caller must hold no lock that its writer needs. In an outage it does not wait,
+// since sends are then held back, and the client must still be read.
+func (s *Session) Flush() { s.changes.flush() }
+
+// AwaitSends is Flush for a client whose next step must find its own sends in their queues. It waits for the disk, unless in an outage.
+func (s *Session) AwaitSends() { s.changes.awaitSends() }
 
 // Ready appends the consumers that have something to Take. Each is listed once,
 // and not again until its Take has returned other than More.
@@ -261,25 +252,10 @@ func (s *Session) Ready(into []*Consumer) []*Consumer {
 	return into
 }
 
-// HasConsumers reports whether any consumer of the session is open.
+// HasConsumers reports whether any consumer of the session is open, or cancelled and not yet closed.
 func (s *Session) HasConsumers() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.consumers)+len(s.cancelled) > 0
-}
-
-func (s *Session) allConsumers() []*Consumer {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.consumers))
-}
-
-func (s *Session) removeConsumer(c *Consumer) (had bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, had = s.consumers[c]
-	delete(s.consumers, c)
-	return had
+	open, cancelled := s.consumers.count()
+	return open+cancelled > 0
 }
 
 // Lost says that the client vanished without a word, so that a message may be to blame.
@@ -294,9 +270,9 @@ func (s *Session) Close() error {
 		return s.closeErr
 	}
 	s.connection.Closing = true
-	s.commit()
+	s.changes.commit()
 	// No consumer gets what another gives back, and all goes back before a group or a queue changes hands.
-	consumers := slices.Concat(s.allConsumers(), s.cancelledConsumers(), s.lingering)
+	consumers := s.consumers.holders()
 	inner := make([]*dispatch.Consumer, len(consumers))
 	for i, c := range consumers {
 		inner[i] = &c.inner
@@ -305,15 +281,15 @@ func (s *Session) Close() error {
 	for tx := range s.transactions {
 		tx.Rollback()
 	}
-	s.leaveBranches()
+	s.XA.close()
 	outcomeOf := func(*dispatch.Consumer) Outcome { return dispatch.Lost }
 	if s.lost && !s.broker.excusesLosses() {
 		outcomeOf = dispatch.OutcomesOfLoss(inner)
 	}
 	for _, c := range inner {
-		c.GiveBack(&s.pending().Departures, outcomeOf(c))
+		c.GiveBack(&s.changes.pending().Departures, outcomeOf(c))
 	}
-	s.commit()
+	s.changes.commit()
 	for _, c := range consumers {
 		c.detach()
 	}
@@ -323,16 +299,13 @@ func (s *Session) Close() error {
 	for _, a := range s.broker.announcements.of(s) {
 		a.End()
 	}
-	s.WatchTemporaries(nil)
-	for d := range s.temporaries {
-		s.DeleteTemporary(d)
-	}
-	s.deleteExclusiveQueues()
+	s.Destinations.close()
+	s.Queues.close()
 	s.Release(int(s.reserved))
 	s.broker.waits.Leave(&s.readWait)
 	s.broker.sessions.remove(s)
 	s.advise(false)
 	s.FreeClientID()
-	s.closeErr = s.await(s.Confirm())
+	s.closeErr = s.changes.await(s.Confirm())
 	return s.closeErr
 }

@@ -72,22 +72,22 @@ func (s *Session) Subscribe(spec Subscription) (*Consumer, error) {
 	}
 	request, err := c.request()
 	if err == nil {
-		err = s.addConsumer(c)
+		err = s.consumers.add(c, b.Limits().ConsumersPerSession)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.commit()
+	s.changes.commit()
 	attach := c.attach
 	if c.spec.Destinations[0].Kind == message.Exchange {
 		attach = c.attachPrivately
 	}
 	if err := attach(request); err != nil {
-		s.removeConsumer(c)
+		s.consumers.remove(c)
 		return nil, err
 	}
 	if queue.Start(&c.inner) {
-		s.tickets.unsynced.Store(true) // The queue may be new.
+		s.changes.noteUnsynced() // The queue may be new.
 	}
 	if c.advise(true); b.rules() != checked {
 		s.reauthorize()
@@ -118,17 +118,16 @@ func (s *Session) newConsumer(spec Subscription) (c *Consumer, err error) {
 	return c, nil
 }
 
-func (s *Session) addConsumer(c *Consumer) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if limit := s.broker.Limits().ConsumersPerSession; len(s.consumers)+len(s.cancelled) >= limit {
-		return refuse(ErrLimit, "the connection has %d subscriptions, open or with deliveries to acknowledge, which is its limit (limits.consumersPerConnection)", limit)
+// reauthorize ends the consumers that the rules in force do not allow.
+func (s *Session) reauthorize() {
+	for _, c := range s.consumers.allOpen() {
+		for _, d := range c.spec.Destinations {
+			if err := s.rights.check(auth.Read, d); err != nil {
+				c.inner.End(err)
+				break
+			}
+		}
 	}
-	if s.consumers == nil {
-		s.consumers = map[*Consumer]struct{}{}
-	}
-	s.consumers[c] = struct{}{}
-	return nil
 }
 
 func checkSubscription(spec *Subscription) error {
@@ -189,11 +188,11 @@ func (c *Consumer) request() (*route.Request, error) {
 	s, spec, request := c.session, &c.spec, &route.Request{Declared: c.spec.Declared, Sole: c.spec.Sole}
 	if d := spec.Destinations[0]; spec.Declared && d.Kind == message.Queue {
 		request.Queues = spec.Destinations
-		return request, s.checkRight(auth.Read, d)
+		return request, s.rights.check(auth.Read, d)
 	}
 	var topics []message.Destination
 	for _, d := range spec.Destinations {
-		if err := s.authorize(auth.Read, d); err != nil {
+		if err := s.rights.authorize(auth.Read, d); err != nil {
 			return nil, err
 		}
 		switch {
@@ -226,10 +225,10 @@ func (c *Consumer) isAlsoAName(pattern message.Destination) (bool, error) {
 	if !s.broker.rules().IsWildcardConsumerQueue(pattern) {
 		return false, nil
 	}
-	if _, exists := registry.OwnerOf(pattern); exists || c.spec.Browse || !s.allows(auth.Admin, pattern) && len(registry.Matching(pattern)) > 0 {
+	if _, exists := registry.OwnerOf(pattern); exists || c.spec.Browse || !s.rights.allows(auth.Admin, pattern) && len(registry.Matching(pattern)) > 0 {
 		return exists, nil
 	}
-	return true, s.authorizeMaking(pattern)
+	return true, s.rights.authorizeMaking(pattern)
 }
 
 // attach checks the rights to a subscription of the same name, since the consumer will read or replace that.
@@ -253,7 +252,7 @@ func (s *Session) findSubscription(key queue.SubscriptionKey) (*queue.Queue, err
 		return nil, nil
 	}
 	for _, d := range q.Subscription.Topics {
-		if err := s.checkRight(auth.Read, d); err != nil {
+		if err := s.rights.check(auth.Read, d); err != nil {
 			return nil, err
 		}
 	}
@@ -275,7 +274,7 @@ func (s *Session) FindSubscription(name string, global bool) (Subscription, bool
 
 // Unsubscribe deletes a durable subscription that has no consumer. It is an intake method.
 func (s *Session) Unsubscribe(name string, global bool) error {
-	s.commit()
+	s.changes.commit()
 	q, err := s.findSubscription(s.keyFor(name, global, true))
 	switch {
 	case err != nil:
@@ -283,7 +282,7 @@ func (s *Session) Unsubscribe(name string, global bool) error {
 	case q == nil:
 		return refuse(ErrNotFound, "the client %q has no durable subscription %q", s.info.ClientID, name)
 	}
-	s.tickets.unsynced.Store(true)
+	s.changes.noteUnsynced()
 	return s.broker.deleteQueue(q, dispatch.DroppedUnsubscribed, func(use queue.Use) error {
 		if !route.Unused(use) {
 			return refuse(ErrInUse, "the subscription %q cannot be deleted while it has a consumer", name)

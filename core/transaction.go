@@ -56,6 +56,14 @@ func (s *Session) Begin() (*Tx, error) {
 	return tx, nil
 }
 
+// checkTransactionLimit refuses one more open transaction or branch at the limit.
+func (s *Session) checkTransactionLimit() error {
+	if limit := s.broker.Limits().TransactionsPerSession; s.XA.hasJoined(limit - len(s.transactions)) {
+		return refuse(ErrLimit, "the connection has %d open transactions, which is its limit (limits.transactionsPerConnection)", limit)
+	}
+	return nil
+}
+
 // prepare refuses a message that is too much for the transaction, and stages that if the message makes it due.
 func (tx *Tx) prepare(r *route.Route, m message.Message) error {
 	if limit, sent := r.Rules.TransactionBytes(), tx.sent+commit.CostOf(m); tx.sent > 0 && sent > limit {
@@ -87,12 +95,12 @@ func (tx *Tx) weigh(r *route.Route, m message.Message) int64 {
 // beginStaging moves the sends so far to the store, if that is on a disk and has room for them.
 func (tx *Tx) beginStaging() {
 	s := tx.session
-	if s.broker.shared.Scratch == nil || s.storeStatus().Err != nil || !s.pending().Reserve(storage.Need{Bytes: tx.charged, Queues: 1}) {
+	if s.broker.shared.Scratch == nil || s.changes.storeStatus().Err != nil || !s.changes.pending().Reserve(storage.Need{Bytes: tx.charged, Queues: 1}) {
 		return
 	}
 	tx.stage = s.broker.settler.NewStage()
 	for i := range tx.sends {
-		tx.stage.Add(s.pending(), &tx.sends[i])
+		tx.stage.Add(s.changes.pending(), &tx.sends[i])
 	}
 	tx.forgetSends()
 }
@@ -100,7 +108,7 @@ func (tx *Tx) beginStaging() {
 // reserve keeps the disk's room for a send, and for its staged copy.
 func (tx *Tx) reserve(need storage.Need, m message.Message) bool {
 	s := tx.session
-	if tx.stage != nil && !s.pending().Reserve(storage.Need{Bytes: int64(len(m)), Queues: 1}) {
+	if tx.stage != nil && !s.changes.pending().Reserve(storage.Need{Bytes: int64(len(m)), Queues: 1}) {
 		return false
 	}
 	if need.Queues+need.Subscriptions == 0 {
@@ -121,7 +129,7 @@ func (tx *Tx) add(send *settle.Send) error {
 	s, cost := tx.session, commit.CostOf(send.Message)
 	tx.checked.Add(send.Once)
 	if tx.sent += cost; tx.stage != nil {
-		tx.stage.Add(s.pending(), send)
+		tx.stage.Add(s.changes.pending(), send)
 		return nil
 	}
 	weight := tx.weigh(send.Route, send.Message)
@@ -158,7 +166,7 @@ func (tx *Tx) Fail(reason error) {
 func (tx *Tx) Commit() error {
 	s := tx.session
 	if tx.branch != nil {
-		return s.CommitBranch(tx.branch.xid, true)
+		return s.XA.Commit(tx.branch.xid, true)
 	}
 	if _, open := s.transactions[tx]; !open {
 		return refuse(ErrNotFound, "the transaction has ended")
@@ -167,8 +175,8 @@ func (tx *Tx) Commit() error {
 		tx.Rollback()
 		return refuse(ErrInvalid, "the transaction was rolled back, because a part of it was refused: %v", err)
 	}
-	if len(tx.sends) > 0 && s.isBusy() { // Its messages must follow those of an earlier one.
-		<-s.busy
+	if len(tx.sends) > 0 { // Its messages must follow those of an earlier one.
+		s.changes.awaitBackground()
 	}
 	tx.commit()
 	return nil
@@ -176,7 +184,7 @@ func (tx *Tx) Commit() error {
 
 func (tx *Tx) commit() {
 	s := tx.session
-	ch := s.pending()
+	ch := s.changes.pending()
 	ch.Atomic, ch.Ordered = true, ch.Ordered || len(tx.sends) > 0
 	var planned, current *route.Route
 	for _, send := range tx.sends {
@@ -198,7 +206,7 @@ func (tx *Tx) commit() {
 	} else {
 		stage.Commit(ch)
 		tx.kept = nil
-		s.inBackground(func() error {
+		s.changes.inBackground(func() error {
 			defer s.broker.shared.Store.Release(reserved)
 			defer kept.free()
 			return stage.Finish()
@@ -224,9 +232,9 @@ func (tx *Tx) Rollback() {
 
 func (tx *Tx) rollback() {
 	s := tx.session
-	tx.settled.Rollback(&s.pending().Departures)
+	tx.settled.Rollback(&s.changes.pending().Departures)
 	if tx.stage != nil {
-		tx.stage.Drop(s.pending())
+		tx.stage.Drop(s.changes.pending())
 	}
 	s.broker.shared.Store.Release(tx.reserved)
 	tx.finish()

@@ -41,6 +41,6 @@ func (s *Session) consumeWritten(marks []writeMark) {
 		}
 	}
 	if s.broker.settler.Settle(ch).Unsynced {
-		s.tickets.unsynced.Store(true)
+		s.changes.noteUnsynced()
 	}
 }

@@ -21,14 +21,14 @@ var xid1, xid2 = XID{Format: -7, Global: "g\x00\xff&=", Branch: "1"}, XID{Format
 
 func (p *peer) join(xid XID) *Tx {
 	p.r.Helper()
-	tx, err := p.BeginBranch(xid)
+	tx, err := p.XA.Begin(xid)
 	p.r.must(err)
 	return tx
 }
 
 func (p *peer) prepare(xid XID) {
 	p.r.Helper()
-	readOnly, err := p.PrepareBranch(xid)
+	readOnly, err := p.XA.Prepare(xid)
 	p.r.must(err)
 	p.r.wantEqual("read-only", readOnly, false)
 	p.sync()
@@ -37,9 +37,9 @@ func (p *peer) prepare(xid XID) {
 func (p *peer) decide(xid XID, commit bool) {
 	p.r.Helper()
 	if commit {
-		p.r.must(p.CommitBranch(xid, false))
+		p.r.must(p.XA.Commit(xid, false))
 	} else {
-		p.r.must(p.RollbackBranch(xid))
+		p.r.must(p.XA.Rollback(xid))
 	}
 	p.sync()
 }
@@ -114,13 +114,13 @@ func TestAPreparedBranchStaysHiddenThroughAnythingUntilItIsDecided(t *testing.T)
 							r.must(p.Close())
 						}
 						p := r.connect()
-						r.wantEqual("the recovered", p.RecoverBranches(), []XID{xid1})
+						r.wantEqual("the recovered", p.XA.Recover(), []XID{xid1})
 						r.disk.fill()
 						p.decide(xid1, commit)
 						r.disk.setRoom(0)
 						r.wantEqual("the depth", r.inspect("results").Depth+r.inspect("jobs").Depth == 3, commit)
 						r.crash()
-						r.wantEqual("the recovered", len(r.connect().RecoverBranches()), 0)
+						r.wantEqual("the recovered", len(r.connect().XA.Recover()), 0)
 						r.wantOutcome(commit)
 						r.wantEqual("the stages", r.stages(), 0)
 					}, brokerMemory(1<<20))
@@ -138,7 +138,7 @@ func TestABranchThatIsNotPreparedRollsBackWithItsConnection(t *testing.T) {
 			} else {
 				r.must(c.p.Close())
 			}
-			r.wantCode(errorOf(r.connect().PrepareBranch(xid1)), xa.Unknown)
+			r.wantCode(errorOf(r.connect().XA.Prepare(xid1)), xa.Unknown)
 			r.wantOutcome(false)
 		})
 	}
@@ -153,7 +153,7 @@ func TestSeveralSessionsWorkInABranchAndAnyDecidesIt(t *testing.T) {
 			if !onePhase {
 				manager.prepare(xid1)
 			}
-			r.must(manager.CommitBranch(xid1, onePhase))
+			r.must(manager.XA.Commit(xid1, onePhase))
 			manager.sync()
 			r.crash()
 			r.listen("results").expectToConsume("1 2 3 4")
@@ -168,8 +168,8 @@ func TestABranchThatLostAConnectionCannotCommitThePartOfAnother(t *testing.T) {
 		joiner.join(xid1)
 		r.must(c.p.Close())
 		r.wantCode(joiner.producer("results").Send(build("4"), joiner.join(xid1)), xa.RolledBack)
-		r.wantCode(errorOf(joiner.PrepareBranch(xid1)), xa.RolledBack)
-		r.wantCode(joiner.RollbackBranch(xid1), xa.Unknown)
+		r.wantCode(errorOf(joiner.XA.Prepare(xid1)), xa.RolledBack)
+		r.wantCode(joiner.XA.Rollback(xid1), xa.Unknown)
 		r.wantOutcome(false)
 	})
 }
@@ -187,10 +187,10 @@ func TestWorkersAndTheirManagersRunAtOnce(t *testing.T) {
 				defer close(prepared)
 				for i, d := range deliveries {
 					xid := XID{Global: name, Branch: strconv.Itoa(i)}
-					tx, err := c.p.BeginBranch(xid)
+					tx, err := c.p.XA.Begin(xid)
 					// Every worker sends the same results.
 					err = errors.Join(err, c.Settle(Settlement{Tag: d.Tag, Tx: tx}), producer.SendOnce(build("result"), tx, Sender{ID: "p", Sequence: uint64(i)}))
-					if err = errors.Join(err, errorOf(c.p.PrepareBranch(xid))); err != nil {
+					if err = errors.Join(err, errorOf(c.p.XA.Prepare(xid))); err != nil {
 						r.Error(err)
 					}
 					prepared <- xid
@@ -199,9 +199,9 @@ func TestWorkersAndTheirManagersRunAtOnce(t *testing.T) {
 			})
 			running.Go(func() {
 				for xid := range prepared {
-					decide := manager.RollbackBranch
+					decide := manager.XA.Rollback
 					if len(xid.Branch) > 1 {
-						decide = func(xid XID) error { return manager.CommitBranch(xid, false) }
+						decide = func(xid XID) error { return manager.XA.Commit(xid, false) }
 					}
 					if err := decide(xid); err != nil {
 						r.Error(err)
@@ -220,13 +220,13 @@ func TestWorkersAndTheirManagersRunAtOnce(t *testing.T) {
 func TestXARefusals(t *testing.T) {
 	bubble(t, func(r *rig) {
 		p := r.connect()
-		for _, err := range []error{errorOf(p.PrepareBranch(xid1)), p.CommitBranch(xid1, true), p.RollbackBranch(xid1), p.ForgetBranch(xid1)} {
+		for _, err := range []error{errorOf(p.XA.Prepare(xid1)), p.XA.Commit(xid1, true), p.XA.Rollback(xid1), p.XA.Forget(xid1)} {
 			r.wantCode(err, xa.Unknown)
 		}
-		r.wantCode(errorOf(p.BeginBranch(XID{Global: strings.Repeat("x", 65)})), xa.Invalid)
+		r.wantCode(errorOf(p.XA.Begin(XID{Global: strings.Repeat("x", 65)})), xa.Invalid)
 		tx := p.join(xid1)
-		r.wantCode(p.CommitBranch(xid1, false), xa.OutOfOrder)
-		readOnly, err := p.PrepareBranch(xid1)
+		r.wantCode(p.XA.Commit(xid1, false), xa.OutOfOrder)
+		readOnly, err := p.XA.Prepare(xid1)
 		r.wantEqual("an empty branch", []any{readOnly, err}, []any{true, nil})
 		r.wantCode(p.producer("q").Send(build("m"), tx), xa.Unknown)
 
@@ -234,16 +234,16 @@ func TestXARefusals(t *testing.T) {
 		r.wantError(p.producer(management).Send(build("m", with("AMQ_SCHEDULER_ACTION", "REMOVEALL")), tx), ErrInvalid)
 		p.offerOnce("q", "p", "1", tx)
 		tx.Fail(ErrTooLarge)
-		r.wantCode(errorOf(p.PrepareBranch(xid1)), xa.RolledBack)
+		r.wantCode(errorOf(p.XA.Prepare(xid1)), xa.RolledBack)
 
 		p.offerOnce("q", "p", "2", p.join(xid1))
 		r.disk.fill()
-		r.wantCode(errorOf(p.PrepareBranch(xid1)), xa.RolledBack)
+		r.wantCode(errorOf(p.XA.Prepare(xid1)), xa.RolledBack)
 		r.disk.setRoom(0)
 
 		p.offerOnce("q", "p", "3", p.join(xid1))
 		p.prepare(xid1)
-		r.wantCode(p.ForgetBranch(xid1), xa.OutOfOrder)
+		r.wantCode(p.XA.Forget(xid1), xa.OutOfOrder)
 		p.decide(xid1, true)
 		r.listen("q").expect("3")
 	})
@@ -343,12 +343,12 @@ func TestAnOperatorsDecisionIsKeptUntilItIsForgotten(t *testing.T) {
 				r.wantEqual("delivered again", len(c.take()) == 1, !commit)
 				r.crash()
 				p := r.connect()
-				r.wantEqual("the recovered", p.RecoverBranches(), []XID{xid1})
+				r.wantEqual("the recovered", p.XA.Recover(), []XID{xid1})
 				r.wantEqual("the totals", r.Stats().Branches, BranchTotals{DecidedByHand: 1})
-				r.wantCode(p.CommitBranch(xid1, false), code)
-				r.wantCode(p.RollbackBranch(xid1), code)
+				r.wantCode(p.XA.Commit(xid1, false), code)
+				r.wantCode(p.XA.Rollback(xid1), code)
 				r.wantOutcome(commit)
-				r.must(p.ForgetBranch(xid1))
+				r.must(p.XA.Forget(xid1))
 				p.sync()
 				r.crash()
 				r.wantEqual("the stages", r.stages(), 0)
@@ -362,8 +362,8 @@ func TestThatABranchIsUnknownIsConfirmedOnlyOnceItsCommitIsOnDisk(t *testing.T) 
 		first, second := branchWork(r).p, r.connect()
 		first.prepare(xid1)
 		r.disk.hold(true)
-		r.must(first.CommitBranch(xid1, false))
-		r.wantCode(second.CommitBranch(xid1, false), xa.Unknown)
+		r.must(first.XA.Commit(xid1, false))
+		r.wantCode(second.XA.Commit(xid1, false), xa.Unknown)
 		ticket := second.Confirm()
 		second.Flush()
 		synctest.Wait()
@@ -390,13 +390,13 @@ func TestAnotherUserNeedsTheRightsOnAllThatABranchHas(t *testing.T) {
 		}
 		app := as("app")
 		app.offerOnce("q", "p", "1", app.join(xid1))
-		r.wantError(errorOf(as("guest").BeginBranch(xid1)), ErrDenied)
+		r.wantError(errorOf(as("guest").XA.Begin(xid1)), ErrDenied)
 		app.prepare(xid1)
 		r.restart()
 		guest, manager := as("guest"), as("manager")
-		r.wantEqual("what a guest recovers", len(guest.RecoverBranches()), 0)
-		r.wantError(guest.RollbackBranch(xid1), ErrDenied)
-		r.wantEqual("what the manager recovers", manager.RecoverBranches(), []XID{xid1})
+		r.wantEqual("what a guest recovers", len(guest.XA.Recover()), 0)
+		r.wantError(guest.XA.Rollback(xid1), ErrDenied)
+		r.wantEqual("what the manager recovers", manager.XA.Recover(), []XID{xid1})
 		manager.decide(xid1, true)
 		guest.subscribe("q", Subscription{}).expect("1")
 	})

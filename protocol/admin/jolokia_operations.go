@@ -53,7 +53,7 @@ func addDestination(kind message.Kind) jolokia.Operation[brokerMBean] {
 		d := message.Destination{Kind: kind, Name: texts[0]}
 		session, err := b.broker.Connect(b.asOperator(), sendOnlyClient{})
 		if err == nil {
-			err = errors.Join(session.Create(d), session.Close())
+			err = errors.Join(session.Destinations.Create(d), session.Close())
 		}
 		b.audit("create", err, "destination", d.String())
 		return nil, err

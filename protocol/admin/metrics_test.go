@@ -26,7 +26,7 @@ func scrapeBusyBroker(t *testing.T) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = session.Close() })
-	temporary, err := session.CreateTemporary(message.TempTopic)
+	temporary, err := session.Destinations.CreateTemporary(message.TempTopic)
 	if err == nil {
 		_, err = session.Subscribe(core.Subscription{Destinations: []message.Destination{temporary}})
 	}

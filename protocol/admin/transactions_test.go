@@ -25,13 +25,13 @@ func (r rig) prepareBranch() {
 	must(err)
 	consumer, subscribeErr := session.Subscribe(core.Subscription{Destinations: []message.Destination{{Name: "jobs"}}})
 	producer, producerErr := session.Producer(message.Destination{Name: "results"})
-	tx, err := session.BeginBranch(xid)
+	tx, err := session.XA.Begin(xid)
 	must(errors.Join(subscribeErr, producerErr, err))
 	synctest.Wait()
 	got, _ := consumer.Take(nil, 1<<20)
 	must(consumer.Settle(core.Settlement{Tag: got[0].Tag, Tx: tx}))
 	must(producer.Send(append(message.Message(nil), got[0].Message...), tx))
-	_, err = session.PrepareBranch(xid)
+	_, err = session.XA.Prepare(xid)
 	must(errors.Join(err, session.Close()))
 }
 

@@ -78,7 +78,7 @@ func (l *link) resolve(asked *wire.Terminus) (all []message.Destination, options
 		if kindOf(asked).IsTopic() {
 			kind = message.TempTopic
 		}
-		if l.temporary, err = l.session.conn.Session.CreateTemporary(kind); err != nil {
+		if l.temporary, err = l.session.conn.Session.Destinations.CreateTemporary(kind); err != nil {
 			return nil, nil, given, err
 		}
 		given.Address = l.temporary.String()

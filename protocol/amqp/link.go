@@ -139,6 +139,6 @@ func (l *link) close() {
 		l.out.close()
 	}
 	if !l.temporary.IsZero() {
-		l.session.conn.Session.DeleteTemporary(l.temporary)
+		l.session.conn.Session.Destinations.DeleteTemporary(l.temporary)
 	}
 }

@@ -114,7 +114,7 @@ func (ch *channel) consume(m *wire.Method) (err error) {
 	case ch.replies != nil:
 		return except(wire.PreconditionFailed, "reply consumer already set")
 	default:
-		s.queue, err = c.Session.DeclareReplyQueue()
+		s.queue, err = c.Session.Queues.DeclareReply()
 	}
 	if err == nil {
 		err = s.subscribe(spec)

@@ -16,13 +16,13 @@ func (ch *channel) declareExchange(m *wire.Method) (err error) {
 	t, isKnown := policy.ParseExchangeType(m.ExchangeType)
 	switch alternate := m.Arguments.Get("alternate-exchange"); {
 	case m.Passive:
-		err = session.FindExchange(m.Exchange)
+		err = session.Exchanges.Find(m.Exchange)
 	case !isKnown:
 		err = except(wire.PreconditionFailed, "unknown exchange type '%s': ferry has direct, fanout, topic and headers", m.ExchangeType)
 	case alternate.Type != 0 && alternate.Type != wire.TypeString:
 		err = except(wire.PreconditionFailed, "invalid arg 'alternate-exchange' for exchange '%s': it must be a string", m.Exchange)
 	default:
-		err = session.DeclareExchange(policy.Exchange{
+		err = session.Exchanges.Declare(policy.Exchange{
 			Name: m.Exchange, Type: t, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Alternate: alternate.Data,
 		})
 	}
@@ -40,7 +40,7 @@ func (ch *channel) answerChange(asked, answer *wire.Method, err error) error {
 }
 
 func (ch *channel) deleteExchange(m *wire.Method) error {
-	return ch.answerChange(m, &wire.Method{ID: wire.ExchangeDeleteOK}, ch.conn.Session.DeleteExchange(m.Exchange, m.IfUnused))
+	return ch.answerChange(m, &wire.Method{ID: wire.ExchangeDeleteOK}, ch.conn.Session.Exchanges.Delete(m.Exchange, m.IfUnused))
 }
 
 // bind also unbinds.
@@ -57,9 +57,9 @@ func (ch *channel) bind(m *wire.Method) (err error) {
 	for name, value := range m.Arguments.Entries() {
 		b.Arguments = append(b.Arguments, policy.Argument{Name: name, Value: amqp091msg.PropertyOf(value)})
 	}
-	change, answer := ch.conn.Session.Bind, m.ID+1
+	change, answer := ch.conn.Session.Exchanges.Bind, m.ID+1
 	if m.ID == wire.ExchangeUnbind || m.ID == wire.QueueUnbind {
-		change = ch.conn.Session.Unbind
+		change = ch.conn.Session.Exchanges.Unbind
 	}
 	if m.ID == wire.ExchangeUnbind { // The only one whose answer does not have the next number.
 		answer = wire.ExchangeUnbindOK
@@ -100,13 +100,13 @@ func (ch *channel) findOrDeclare(m *wire.Method) (info core.QueueInfo, err error
 		if err != nil {
 			return info, err
 		}
-		return session.FindQueue(name)
+		return session.Queues.Find(name)
 	}
 	spec := core.QueueSpec{Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete}
 	if spec.Arguments, err = argumentsOf(m.Arguments); err != nil {
 		return info, except(wire.PreconditionFailed, "invalid arg for queue '%.80s': %v", m.Queue, err)
 	}
-	return session.DeclareQueue(spec)
+	return session.Queues.Declare(spec)
 }
 
 func argumentsOf(t wire.Table) (arguments policy.Arguments, err error) {
@@ -130,9 +130,9 @@ func (ch *channel) emptyQueue(m *wire.Method) error {
 	}
 	var ready int64
 	if session.AwaitSends(); m.ID == wire.QueuePurge {
-		ready, err = session.PurgeQueue(name)
+		ready, err = session.Queues.Purge(name)
 	} else {
-		ready, err = session.DeleteQueue(name, m.IfUnused, m.IfEmpty)
+		ready, err = session.Queues.Delete(name, m.IfUnused, m.IfEmpty)
 	}
 	return ch.answerChange(m, &wire.Method{ID: m.ID + 1, MessageCount: countOf(ready)}, err)
 }

@@ -21,9 +21,9 @@ const (
 func (c *conn) changeDestination(info *wire.DestinationInfo) error {
 	wait := frontend.ForNothing
 	for _, d := range destinationsOf(info.Destination) {
-		change := c.Session.Create
+		change := c.Session.Destinations.Create
 		if info.Operation != wire.AddDestination {
-			change = c.Session.Delete
+			change = c.Session.Destinations.Delete
 		}
 		if err := change(d); err != nil {
 			return err
@@ -65,7 +65,7 @@ func (t *temporaries) start(c *conn, consumer wire.ID) {
 	t.mu.Lock()
 	t.conn, t.consumer = c, consumer
 	t.mu.Unlock()
-	c.Session.WatchTemporaries(t)
+	c.Session.Destinations.WatchTemporaries(t)
 	t.schedule()
 }
 
@@ -75,7 +75,7 @@ func (t *temporaries) stop() {
 	if t.conn == nil {
 		return
 	}
-	t.conn.Session.WatchTemporaries(nil)
+	t.conn.Session.Destinations.WatchTemporaries(nil)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.conn, t.news = nil, nil

@@ -28,7 +28,7 @@ func (s *step) takeInBranch() error {
 	var err error
 	switch {
 	case s.kind == wire.Recover:
-		answer = &wire.DataArrayResponse{Response: response, Data: idsOf(c.Session.RecoverBranches())}
+		answer = &wire.DataArrayResponse{Response: response, Data: idsOf(c.Session.XA.Recover())}
 	case s.key.Kind != wire.TypeXATransactionID:
 		return errors.New("the step names no transaction")
 	case s.kind == wire.Begin:
@@ -38,16 +38,16 @@ func (s *step) takeInBranch() error {
 	case s.kind == wire.Prepare:
 		vote := &wire.IntegerResponse{Response: response}
 		var readOnly bool
-		if readOnly, err = c.Session.PrepareBranch(xid); readOnly {
+		if readOnly, err = c.Session.XA.Prepare(xid); readOnly {
 			vote.Result = readOnlyVote
 		}
 		answer = vote
 	case s.kind == wire.CommitOnePhase, s.kind == wire.CommitTwoPhase:
-		err = c.Session.CommitBranch(xid, s.kind == wire.CommitOnePhase)
+		err = c.Session.XA.Commit(xid, s.kind == wire.CommitOnePhase)
 	case s.kind == wire.Rollback:
-		err = c.Session.RollbackBranch(xid)
+		err = c.Session.XA.Rollback(xid)
 	case s.kind == wire.Forget:
-		err = c.Session.ForgetBranch(xid)
+		err = c.Session.XA.Forget(xid)
 	default:
 		return fmt.Errorf("an XA branch has no step %d", s.kind)
 	}
@@ -71,7 +71,7 @@ func (s *step) join(xid core.XID, t *transaction) error {
 	if limit := c.Broker.Limits().TransactionsPerSession; len(c.transactions) >= limit+spareBranches {
 		return fatalError{fmt.Errorf("the connection has begun %d transactions and not ended them", len(c.transactions))}
 	}
-	tx, err := c.Session.BeginBranch(xid)
+	tx, err := c.Session.XA.Begin(xid)
 	if err != nil && s.header.ResponseRequired {
 		return forManager(err)
 	}

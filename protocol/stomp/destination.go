@@ -62,7 +62,7 @@ func (c *conn) Temporary(own message.Destination) (message.Destination, error) {
 	if actual, known := c.temporaries[own]; known {
 		return actual, nil
 	}
-	actual, err := c.Session.CreateTemporary(own.Kind)
+	actual, err := c.Session.Destinations.CreateTemporary(own.Kind)
 	if err != nil {
 		return actual, fmt.Errorf("create /%s/%.100s: %w", own.Kind, own.Name, err)
 	}

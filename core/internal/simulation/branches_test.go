@@ -24,7 +24,7 @@ func (l *life) begin(c *client) {
 		c.tx.Tx, err = c.Begin()
 	} else {
 		c.tx.xid = core.XID{Format: 1, Global: strconv.Itoa(l.steps)}
-		c.tx.Tx, err = c.BeginBranch(c.tx.xid)
+		c.tx.Tx, err = c.XA.Begin(c.tx.xid)
 	}
 	must(l.T, err)
 }
@@ -33,7 +33,7 @@ func (l *life) begin(c *client) {
 func (l *life) prepare(c *client) {
 	tx, manager := c.tx, pick(l.random, l.process.clients[:]...)
 	change := l.change(manager, "prepares branch "+tx.xid.Global)
-	readOnly, err := manager.PrepareBranch(tx.xid)
+	readOnly, err := manager.XA.Prepare(tx.xid)
 	if refused, ok := errors.AsType[*core.XAError](err); ok && refused.Code == xa.RolledBack && (l.watched.full.Load() || l.weather.faulty) {
 		l.logf("  which rolls back: %v", err)
 		tx.undo()
@@ -49,7 +49,7 @@ func (l *life) prepare(c *client) {
 // decide has a client commit a prepared branch, or roll it back.
 func (l *life) decide(c *client) {
 	prepared := slices.DeleteFunc(slices.Clone(l.model.branches), func(b *branch) bool { return b.history.now() != home })
-	if got := c.RecoverBranches(); len(got) != len(prepared) {
+	if got := c.XA.Recover(); len(got) != len(prepared) {
 		l.Fatalf("the broker has the branches %v, and should have %d", got, len(prepared))
 	}
 	if len(prepared) == 0 {
@@ -60,11 +60,11 @@ func (l *life) decide(c *client) {
 	change := l.change(c, "decides branch "+b.xid.Global)
 	if b.history = append(b.history, event{change, gone}); l.random.IntN(3) == 0 {
 		l.logf("  by rolling back")
-		must(l.T, c.RollbackBranch(b.xid))
+		must(l.T, c.XA.Rollback(b.xid))
 		b.undo()
 	} else {
 		l.apply(c, change, b.transaction)
-		must(l.T, c.CommitBranch(b.xid, false))
+		must(l.T, c.XA.Commit(b.xid, false))
 	}
 	if c.stored = change; b.recovered {
 		l.seen["branches decided after a restart"]++
@@ -93,9 +93,9 @@ func (a *audit) rollBackBranches(p *process) {
 			a.prepared[hold.XID] += int(hold.Messages)
 		}
 	}
-	for _, xid := range c.RecoverBranches() {
+	for _, xid := range c.XA.Recover() {
 		a.prepared[xid.String()] += 0
-		must(a.T, c.RollbackBranch(xid))
+		must(a.T, c.XA.Rollback(xid))
 	}
 }
 

@@ -66,12 +66,12 @@ func (l *life) toggle(c *client, p part) {
 		m.remove(p, c.stored)
 		switch {
 		case p.source != "":
-			must(l.T, c.Unbind(binding))
+			must(l.T, c.Exchanges.Unbind(binding))
 		case p.name == spare:
-			_, err := c.DeleteQueue(spare, false, false)
+			_, err := c.Queues.Delete(spare, false, false)
 			must(l.T, err)
 		default:
-			must(l.T, c.DeleteExchange(p.name, false))
+			must(l.T, c.Exchanges.Delete(p.name, false))
 		}
 		l.seen["exchanges, queues and bindings deleted"]++
 		return
@@ -85,12 +85,12 @@ func (l *life) toggle(c *client, p part) {
 	m.topology[p] = append(m.topology[p], event{c.stored, home})
 	switch {
 	case p.source != "":
-		must(l.T, c.Bind(binding))
+		must(l.T, c.Exchanges.Bind(binding))
 	case p.name == spare:
-		_, err := c.DeclareQueue(core.QueueSpec{Name: spare, Durable: true})
+		_, err := c.Queues.Declare(core.QueueSpec{Name: spare, Durable: true})
 		must(l.T, err)
 	default:
-		must(l.T, c.DeclareExchange(policy.Exchange{Name: p.name, Type: policy.FanoutExchange, Durable: true, AutoDelete: p.name == leaf}))
+		must(l.T, c.Exchanges.Declare(policy.Exchange{Name: p.name, Type: policy.FanoutExchange, Durable: true, AutoDelete: p.name == leaf}))
 	}
 }
 
