@@ -246,6 +246,9 @@ type Status struct {
 	Behind bool
 	// UsedBytes is the space that the store occupies, roughly.
 	UsedBytes int64
+	// LargestBytes, unless 0, is the largest Need.Bytes for which emptying the store is sure
+	// to make room, on a disk that holds nothing else. It is no use waiting for more.
+	LargestBytes int64
 	// LeaseEnds, unless zero, is when another broker may take over, on the
 	// monotonic clock. Nothing may be delivered after it.
 	LeaseEnds time.Time

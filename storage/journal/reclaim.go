@@ -35,11 +35,17 @@ type reclaimer struct {
 // call. indexed says that a checkpoint has just succeeded.
 func (r *reclaimer) reclaim(indexed bool) (more bool, err error) {
 	c := r.checkpoints
-	old := r.disk.before(c.at.Segment)
-	if len(old) == 0 || len(c.openSnapshots()) > 0 {
+	if len(c.openSnapshots()) > 0 {
 		return false, nil
 	}
-	live, catalogBytes := c.index.Usage().Segments, int64(0)
+	old, live, catalogBytes := r.disk.before(c.at.Segment), c.index.Usage().Segments, int64(0)
+	if sp := r.disk.space; indexed && sp.isShort() && c.at.Offset-live[c.at.Segment] > sp.segmentBytes {
+		err := r.moveOnFrom(c.at.Segment)
+		return err == nil, err
+	}
+	if len(old) == 0 {
+		return false, nil
+	}
 	if !c.kind.HoldsBodies {
 		if catalogBytes = r.state.gauges.catalogBytes.Load(); r.disk.space.isShort() {
 			catalogBytes *= catalogGainIfShort
@@ -73,6 +79,18 @@ func (r *reclaimer) reclaim(indexed bool) (more bool, err error) {
 		return false, nil
 	}
 	return r.compact(old, live, indexed)
+}
+
+// moveOnFrom puts the next checkpoint past a segment in which a huge message lies dead. Otherwise
+// only a send would, and that may be waiting for the segment's room.
+func (r *reclaimer) moveOnFrom(segment int64) error {
+	st := r.state
+	return r.writer.write(internalWrite{size: maxOpBytes, after: segment, encode: func(f *frame) {
+		f.ops = st.currentProgress().appendTrim(f.ops) // It trims nothing more.
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		st.active.changed = true
+	}})
 }
 
 // withoutDeparted takes from the index's weights the entries that the layers have removed or moved.

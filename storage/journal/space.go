@@ -51,6 +51,8 @@ type space struct {
 
 	// logBytes is the size of all segments, and largest that of the largest.
 	logBytes, largest atomic.Int64
+	// largestNeed is storage.Status.LargestBytes.
+	largestNeed atomic.Int64
 	// promised is the room for reservations that last, which the reserve files hold too.
 	promised atomic.Int64
 	// wantedUntil, in epoch nanoseconds, is when the last refusal lapses.
@@ -181,6 +183,14 @@ func (sp *space) measureIfOwingMore() {
 	}
 }
 
+// measureLargestNeed is repeated, since a disk may be enlarged.
+func (sp *space) measureLargestNeed() {
+	const keptSegments = 5 // by an empty log: its last, and the reserve files
+	if disk, err := sp.fs.Space(sp.dir); err == nil {
+		sp.largestNeed.Store(max(disk.Total-sp.marginBytes-keptSegments*sp.segmentBytes, 0) / (1 + sp.rewrites))
+	}
+}
+
 // cost is the room that a message needs: in the log, and again to be moved or handed to a database.
 func (sp *space) cost(need storage.Need) int64 {
 	overhead := maxOpBytes + int64(need.Queues+need.Subscriptions)*entryOverhead
@@ -252,6 +262,7 @@ func (sp *space) adjustReserve() {
 		}
 		sp.adjusting.Unlock()
 	}
+	sp.measureLargestNeed()
 	sp.measure()
 }
 

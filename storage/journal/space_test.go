@@ -77,7 +77,7 @@ func TestFullDisk(t *testing.T) {
 			}
 			eventually(t, "there is room", func() bool {
 				status := r.store.Status()
-				return status == storage.Status{UsedBytes: status.UsedBytes}
+				return status == storage.Status{UsedBytes: status.UsedBytes, LargestBytes: status.LargestBytes}
 			})
 			eventually(t, "the log shrinks", func() bool { return fs.Used() < capacity/3 })
 			r.send(q, 100, 1000)
@@ -174,5 +174,23 @@ func TestACheckpointThatIsTooLargeHoldsNoSendsWhileTheLogHasRoom(t *testing.T) {
 		if time.Sleep(time.Minute); !r.log.has("cannot write a checkpoint") || r.log.has("held back") {
 			t.Errorf("the log is %s", r.log)
 		}
+	})
+}
+
+func TestAHugeBatchThatWasConsumedMakesWayForTheNext(t *testing.T) {
+	onSmallDisk(t, "of the largest size", func(r *rig, _ *vfs.Mem) {
+		q, need := r.queue("orders"), storage.Need{Bytes: r.store.Status().LargestBytes, Queues: 1}
+		if need.Bytes < smallDiskBytes/3 {
+			r.Fatalf("it is sure to take only %d bytes", need.Bytes)
+		}
+		for range 3 {
+			eventually(r, "there is room", func() bool {
+				reserved, ok := r.store.Reserve(need)
+				r.store.Release(reserved)
+				return ok
+			})
+			r.apply(r.send(q, 64, int(need.Bytes/64))) // The segment of this batch has room left for its removes.
+		}
+		r.check()
 	})
 }

@@ -166,7 +166,9 @@ type internalWrite struct {
 	encode func(*frame)
 	// ahead is about what the writes that follow will add.
 	size, ahead int64
-	sync        bool
+	// after, unless 0, is a segment that the frame must not go into.
+	after int64
+	sync  bool
 }
 
 // write gives up if it finds no room, so that it never holds up the removes that would make some.
@@ -176,7 +178,7 @@ func (w *writer) write(iw internalWrite) error {
 	if w.err != nil {
 		return w.err
 	}
-	if need := frameHeaderBytes + iw.size; !w.fits(need) {
+	if need := frameHeaderBytes + iw.size; w.tail.header.number == iw.after || !w.fits(need) {
 		if err := w.roll(demand{bytes: need, ahead: iw.ahead}); err != nil {
 			return err
 		}
