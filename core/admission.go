@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/ferrymq/ferry/core/internal/commit"
 	"github.com/ferrymq/ferry/core/internal/queue"
 	"github.com/ferrymq/ferry/core/internal/route"
@@ -198,6 +200,11 @@ func (p *Producer) Room(most int) int {
 // errAtMaximum is the answer to a send that q has refused.
 func errAtMaximum(q *queue.Queue) error {
 	return refuse(ErrNoSpace, "no space for the message: %s is at its maximum length or size", q.Destination)
+}
+
+func errDiskTooSmall(bytes, largest int64) error {
+	return refuse(ErrNoSpace, "no space for the message: the store's disk is too small for %s at once, and is sure to take only %s even when it is empty",
+		humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(largest)))
 }
 
 // keptPlaces are those that a transaction's sends have in queues which refuse sends at their maximum.

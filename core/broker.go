@@ -23,6 +23,7 @@ import (
 	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/cursors"
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // shutdownPatience is how long a shutdown waits for a store that is failing.
@@ -35,7 +36,9 @@ type Options struct {
 	Store storage.Store
 	// ScratchDir takes spilled messages. Without one, every cursor is vm.
 	ScratchDir string
-	Settings   policy.Settings
+	// ScratchSpace, unless nil, measures that folder's disk in place of the operating system.
+	ScratchSpace func(dir string) (vfs.Space, error)
+	Settings     policy.Settings
 	// Auth is nil if everyone may do everything.
 	Auth *auth.Authority
 	Log  zerolog.Logger
@@ -52,6 +55,8 @@ type Broker struct {
 	shared   *queue.Shared
 	memory   *quota.Memory
 	waits    *quota.Waits[blockReason]
+
+	scratchDisk scratchDisk
 
 	// producers numbers the sessions from firstProducer, which is random, so that message ids differ between runs and brokers.
 	producers     atomic.Uint64
@@ -79,6 +84,7 @@ func Open(o Options) (b *Broker, err error) {
 	b = &Broker{
 		name: o.Name, started: time.Now(), shared: shared, memory: shared.Memory,
 		waits: quota.NewWaits[blockReason](shared.Memory), firstProducer: 2 + rand.Uint64()>>2,
+		scratchDisk: scratchDisk{o.ScratchDir, o.ScratchSpace},
 	}
 	b.registry = route.NewRegistry(commit.NewPipeline(shared), o.Name, b.firstProducer-1)
 	b.settler = settle.New(b.registry, b.firstProducer)

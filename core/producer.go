@@ -230,6 +230,9 @@ func (p *Producer) admit(m message.Message, tx *Tx) (*settle.Timetable, error) {
 			if staged {
 				need.Bytes, need.Queues = 2*need.Bytes, max(need.Queues, 1)
 			}
+			if largest := p.session.changes.storeStatus().LargestBytes; largest > 0 && need.Bytes > largest {
+				return nil, errDiskTooSmall(need.Bytes, largest)
+			}
 			reason = blockReason{limit: LimitDisk, need: need}
 		}
 	}

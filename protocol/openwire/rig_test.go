@@ -34,6 +34,8 @@ type setup struct {
 	listener transport.Settings
 	broker   func(*policy.Settings)
 	auth     *auth.Config
+	// storage gives the broker a store in place of the memory store.
+	storage func(*core.Options)
 }
 
 // rig is a broker with one OpenWire listener.
@@ -52,7 +54,7 @@ func inBubble(t *testing.T, s setup, test func(*rig)) {
 }
 
 func newRig(t testing.TB, s setup) *rig {
-	r, settings, store := &rig{TB: t}, policy.DefaultSettings(), memory.New()
+	r, settings := &rig{TB: t}, policy.DefaultSettings()
 	if s.broker != nil {
 		s.broker(&settings)
 	}
@@ -62,7 +64,13 @@ func newRig(t testing.TB, s setup) *rig {
 		users, err = auth.New(*s.auth)
 		r.must(err)
 	}
-	r.broker, err = core.Open(core.Options{Name: "test", Store: store, Settings: settings, Auth: users, Log: zerolog.New(&r.log)})
+	options := core.Options{Name: "test", Settings: settings, Auth: users, Log: zerolog.New(&r.log)}
+	if s.storage != nil {
+		s.storage(&options)
+	} else {
+		options.Store = memory.New()
+	}
+	r.broker, err = core.Open(options)
 	r.must(err)
 	handlers := []transport.Handler{NewHandler(frontend.NewShared(r.broker))}
 	r.listener, err = transport.New(transport.Options{Name: "openwire", Protocols: handlers, Settings: s.listener, Log: zerolog.New(&r.log)})
@@ -70,7 +78,7 @@ func newRig(t testing.TB, s setup) *rig {
 	t.Cleanup(func() {
 		r.broker.BeginShutdown()
 		r.listener.Shutdown(context.Background())
-		r.must(errors.Join(r.broker.Close(), store.Close()))
+		r.must(errors.Join(r.broker.Close(), options.Store.Close()))
 	})
 	return r
 }

@@ -190,7 +190,7 @@ func (in *Intake) spill() {
 			continue
 		}
 		if l.file == nil {
-			l.file = in.conn.Broker.NewScratchFile()
+			l.file = in.conn.Broker.NewSendFile()
 		}
 		if l.file == nil || l.pieces.MoveTo(l.file) != nil {
 			l.recount()
