@@ -58,7 +58,7 @@ func (p *Producer) blockReasonFor(m message.Message, delayed, staged bool) block
 	}
 	if scratch != nil && scratch.IsFull() { // Only a queue that could take the message by spilling alone must wait.
 		if q := r.FindQueue(func(q *queue.Queue) bool { return q.MaySpill(p.persistent) && q.IsOverfull() }); q != nil {
-			return blockReason{limit: LimitDisk, queue: q, bytes: q.Held()}
+			return blockReason{limit: LimitDisk, queue: q, bytes: q.Bound.Held()}
 		}
 	}
 	cost := commit.CostOf(m)
@@ -189,8 +189,8 @@ func (p *Producer) Room(most int) int {
 	m := p.session.broker.memory
 	free := (m.Limit() - m.Used()) / 4
 	p.route.FindQueue(func(q *queue.Queue) bool {
-		if q.IsBounded() {
-			free = min(free, q.Bound()-q.Held())
+		if q.Bound.IsSet() {
+			free = min(free, q.Bound.Limit()-q.Bound.Held())
 		}
 		return false
 	})

@@ -32,7 +32,7 @@ func (r blockReason) Stands() bool {
 	b := r.session.broker
 	store, scratch := b.shared.Store, b.shared.Scratch
 	if r.queue != nil {
-		r.queue.Watch() // before the look, so that no release goes unheard
+		r.queue.Bound.Watch() // before the look, so that no release goes unheard
 	}
 	switch r.limit {
 	case LimitDestinationMemory:
@@ -43,7 +43,7 @@ func (r blockReason) Stands() bool {
 		return store.Status().UsedBytes >= r.bytes
 	case LimitDisk:
 		if r.queue != nil {
-			return scratch.IsFull() && r.queue.Held() >= max(r.bytes, 1) && !r.queue.IsDeleted()
+			return scratch.IsFull() && r.queue.Bound.Held() >= max(r.bytes, 1) && !r.queue.IsDeleted()
 		}
 		return isDiskFull(store.Status()) || r.need.Bytes > 0 && !b.shared.HasRoom(r.need)
 	case LimitStoreBehind:
@@ -61,7 +61,7 @@ func (r blockReason) describe(b *Broker) string {
 	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	switch r.limit {
 	case LimitDestinationMemory:
-		return fmt.Sprintf("%s is at its memoryLimit of %s", r.queue.Destination, size(r.queue.Bound()))
+		return fmt.Sprintf("%s is at its memoryLimit of %s", r.queue.Destination, size(r.queue.Bound.Limit()))
 	case LimitMemory:
 		return "the broker is at its memory limit of " + size(b.Limits().MemoryBytes)
 	case LimitStore:

@@ -102,7 +102,7 @@ func TestWaitingEvictionsKeepToTheMemoryLimit(t *testing.T) {
 			r.pass(time.Millisecond)
 		}
 		r.pass(time.Second)
-		if held := c.own.Held(); held > 2*256<<10 {
+		if held := c.own.Bound.Held(); held > 2*256<<10 {
 			r.Errorf("the subscription holds %d bytes under a limit of %d", held, 256<<10)
 		}
 		c.consume()

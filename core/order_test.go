@@ -65,7 +65,7 @@ func TestEveryCursorKeepsOneOrderThroughMixedPersistence(t *testing.T) {
 				for n := range 300 {
 					p.send("q", strconv.Itoa(n), padded(1000), func(b *message.Builder) { b.SetPersistent(n%3 == 0) })
 				}
-				if held := r.queue("q").Held(); (held > 100<<10) != (kind == policy.VMCursor) {
+				if held := r.queue("q").Bound.Held(); (held > 100<<10) != (kind == policy.VMCursor) {
 					r.Errorf("the queue holds %d bytes", held)
 				}
 				r.listenWith("q", Subscription{Prefetch: 7}).expectToConsume(numbers(0, 300))

@@ -115,8 +115,8 @@ func (r *rig) checkBooks() {
 		for _, n := range state.Counters.Ended {
 			left -= n
 		}
-		if left != state.Count || state.Taken != 0 || q.Held() != state.Memory {
-			r.Errorf("%s: the counters leave %d, held is %d, and the cursor has %+v", q.Destination, left, q.Held(), state.Totals)
+		if left != state.Count || state.Taken != 0 || q.Bound.Held() != state.Memory {
+			r.Errorf("%s: the counters leave %d, held is %d, and the cursor has %+v", q.Destination, left, q.Bound.Held(), state.Totals)
 		}
 		held += state.Memory
 	}

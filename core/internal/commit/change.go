@@ -206,7 +206,7 @@ func (ch *Change) Place(q *queue.Queue, note []byte) {
 		a.entry.Due = timer.Earliest(a.entry.Due, ch.Now()+p.MessageTTL.Value.Milliseconds())
 	}
 	ch.Ordered = ch.Ordered || a.entry.Stored
-	a.expected = queue.Expected{Memory: q.Expect(&a.entry), Place: keeps}
+	a.expected = queue.Expected{Memory: q.Bound.Expect(&a.entry), Place: keeps}
 }
 
 // PlaceHidden stores a message in a queue that only the store has. Unless due is 0, Pipeline.NextDue is told of it.

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"github.com/ferrymq/ferry/core/internal/dispatch"
-	"github.com/ferrymq/ferry/core/policy"
 	"github.com/ferrymq/ferry/cursors"
 	"github.com/ferrymq/ferry/storage"
 )
@@ -21,72 +20,30 @@ type Expected struct {
 	Memory, Place bool
 }
 
-// Expect counts an entry that is on its way against the queue's bound, and reports whether there is one.
-func (q *Queue) Expect(e *cursors.Entry) bool {
-	bounded := q.IsBounded()
-	if bounded {
-		q.held.Add(e.Cost())
-	}
-	return bounded
-}
-
 // Unexpect is for an entry that will not arrive after all. The caller does not hold the lock.
 func (q *Queue) Unexpect(e *cursors.Entry, expected Expected) {
 	if expected.Place {
 		q.Free(PlaceFor(e.Data))
 	}
-	q.unexpectMemory(e, expected)
+	if expected.Memory {
+		q.Bound.unexpect(e, q.shared.Memory)
+	}
 }
 
 // UnexpectLocked is the same for a caller that does.
 func (q *Queue) UnexpectLocked(e *cursors.Entry, expected Expected) {
 	if expected.Place {
-		q.kept.subtract(PlaceFor(e.Data))
+		q.limits.free(PlaceFor(e.Data))
 	}
-	q.unexpectMemory(e, expected)
-}
-
-func (q *Queue) unexpectMemory(e *cursors.Entry, expected Expected) {
 	if expected.Memory {
-		q.held.Add(-e.Cost())
-		q.shared.Memory.Freed()
+		q.Bound.unexpect(e, q.shared.Memory)
 	}
-}
-
-// IsBounded reports whether the queue can hold a producer back. Bound is the memory at which it does.
-func (q *Queue) IsBounded() bool { return q.bound.Load() > 0 }
-func (q *Queue) Bound() int64    { return q.bound.Load() }
-
-// Held is the memory of its messages, and of those that it expects.
-func (q *Queue) Held() int64 { return q.held.Load() }
-
-// IsFullFor reports whether a bounded queue lacks room. An empty one takes any message.
-func (q *Queue) IsFullFor(bytes int64) bool {
-	bound, held := q.bound.Load(), q.held.Load()
-	return bound > 0 && held > 0 && held+bytes > bound && !q.deleted.Load()
-}
-
-// Watch asks for quota.Memory.Freed when Held next falls.
-func (q *Queue) Watch() { q.awaited.Store(true) }
-
-// MaySpill reports whether a message could end up in a scratch file.
-func (q *Queue) MaySpill(persistent bool) bool {
-	kind := q.cursorKind()
-	return kind == policy.FileCursor || kind == policy.StoreCursor && (!persistent || !q.Stored)
-}
-
-// IsOverfull reports that it holds more than it would if it could spill.
-func (q *Queue) IsOverfull() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.active != nil && q.cursor.IsOverfull()
 }
 
 // ReceiveLocked takes a numbered entry, which waits for gate unless that is 0.
 func (q *Queue) ReceiveLocked(e *cursors.Entry, gate storage.Seq, expected Expected) {
-	if e.Due != 0 && !q.removals.punctual && hasLifetime(e.Data) {
-		q.removals.punctual = true
-		q.saveLocked()
+	if e.Due != 0 {
+		q.removals.expect(e.Data)
 	}
 	switch {
 	case q.deleted.Load():
@@ -107,20 +64,28 @@ func (q *Queue) addLocked(e *cursors.Entry, expected Expected) {
 	q.counters.Enqueued++
 	q.arrived = true
 	if expected.Memory {
-		q.published += e.Cost()
+		q.account.takeOver(e)
 	}
 	if expected.Place {
-		q.kept.subtract(PlaceFor(e.Data))
+		q.limits.free(PlaceFor(e.Data))
 	}
-	if e.Due != 0 && q.isPunctualLocked() {
+	if e.Due != 0 && q.removals.isPunctual() {
 		q.dispatcher.Welcome(e.Seq)
 	}
+}
+
+// lastArrivedLocked is a number that the cursor's messages have reached, and those still arriving are beyond.
+func (q *Queue) lastArrivedLocked() storage.Seq {
+	if q.active != nil && q.arriving.Len() > 0 {
+		return q.arriving.Values()[0].entry.Seq - 1
+	}
+	return storage.Seq(q.shared.Sequence.Load())
 }
 
 // Reveal lets consumers see what waited for the sync of through, whose batch carried mark unless that is zero.
 func (q *Queue) Reveal(through storage.Seq, mark Mark) {
 	q.Lock()
-	q.markSyncedLocked(mark)
+	q.marks.synced(mark)
 	waiting, n := q.arriving.Values(), 0
 	for ; n < len(waiting) && waiting[n].gate <= through; n++ {
 		q.addLocked(&waiting[n].entry, waiting[n].expected)
@@ -147,11 +112,10 @@ func (q *Queue) DepartLocked(d *dispatch.Departure) {
 	}
 	q.dispatcher.Depart(d)
 	if d.End != dispatch.Returned {
-		if q.counters.Ended[d.End]++; q.meter != nil {
-			delete(q.meter.sizes, d.Entry.Seq)
-		}
+		q.counters.Ended[d.End]++
+		q.limits.forget(d.Entry.Seq)
 	}
-	if q.holds.count > 0 {
-		q.followHoldLocked(d)
+	if q.holds.len() > 0 {
+		q.holds.follow(d)
 	}
 }

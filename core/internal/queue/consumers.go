@@ -16,9 +16,9 @@ func (q *Queue) Attach(c *dispatch.Consumer, named bool) {
 	q.dispatcher.Attach(c, named, storage.Seq(q.shared.Sequence.Load()))
 	if c.Fetch {
 		q.fetchers++
-		q.askLocked()
-	} else if named && !c.Browse && q.declared != nil {
-		q.declared.hadConsumer, q.declared.spared = true, false
+		q.declared.ask()
+	} else if named && !c.Browse {
+		q.declared.addConsumer()
 	}
 	if q.dispatcher.Consumers() == 1 {
 		q.configureCursorLocked()
@@ -67,7 +67,7 @@ func Detach(c *dispatch.Consumer) {
 		if c.Fetch {
 			q.fetchers--
 		} else {
-			q.askLocked()
+			q.declared.ask()
 		}
 		if q.lastUsed = timer.Now(); q.dispatcher.Consumers() == 0 {
 			q.configureCursorLocked()

@@ -20,6 +20,7 @@ func IsServerNamed(name string) bool {
 }
 
 // declared is what a queue has once a client has said what it is to be. The queue's lock guards it.
+// Where a queue was only made by use it is nil, and then never expires.
 type declared struct {
 	policy.Queue
 	// expiresMillis is its x-expires, which counts from askedAt. A send is no use of the queue.
@@ -30,6 +31,52 @@ type declared struct {
 
 func newDeclared(spec policy.Queue) *declared {
 	return &declared{Queue: spec, expiresMillis: spec.Arguments.Expires().Milliseconds(), askedAt: timer.Now()}
+}
+
+func (d *declared) arguments() policy.Arguments {
+	if d == nil {
+		return policy.Arguments{}
+	}
+	return d.Arguments
+}
+
+func (d *declared) expires() bool { return d != nil && d.expiresMillis > 0 }
+
+// ask puts off its x-expires.
+func (d *declared) ask() {
+	if d.expires() {
+		d.askedAt = timer.Now()
+	}
+}
+
+func (d *declared) addConsumer() {
+	if d != nil {
+		d.hadConsumer, d.spared = true, false
+	}
+}
+
+func (d *declared) isAbandoned(consumers int) bool {
+	return d != nil && d.AutoDelete && d.hadConsumer && consumers == 0
+}
+
+func (d *declared) spare(consumers int) { d.spared = d.isAbandoned(consumers) }
+
+func (d *declared) renew(consumers int) {
+	if d != nil && d.spared {
+		d.spared, d.hadConsumer = false, consumers > 0
+	}
+	d.ask()
+}
+
+// endsAt returns when a queue that has no consumer and owes no dead letter is to be deleted, or 0.
+func (d *declared) endsAt(lastUsed int64, paused bool) int64 {
+	switch {
+	case d.spared:
+		return lastUsed
+	case d.expires() && !paused:
+		return d.askedAt + d.expiresMillis
+	}
+	return 0
 }
 
 // NewDeclared returns a queue that is yet to be opened. session is the one that declares it.
@@ -65,64 +112,29 @@ func (q *Queue) Declaration() *policy.Queue {
 func (q *Queue) IsFleeting() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.declared != nil && (!q.Stored || q.declared.AutoDelete || q.expiresLocked())
-}
-
-func (q *Queue) argumentsLocked() policy.Arguments {
-	if q.declared == nil {
-		return policy.Arguments{}
-	}
-	return q.declared.Arguments
+	return q.declared != nil && (!q.Stored || q.declared.AutoDelete || q.declared.expires())
 }
 
 // Ask is Use for a client, whose interest puts off the queue's x-expires.
 func (q *Queue) Ask() Use {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.askLocked()
+	q.declared.ask()
 	return q.useLocked()
-}
-
-func (q *Queue) askLocked() {
-	if q.expiresLocked() {
-		q.declared.askedAt = timer.Now()
-	}
-}
-
-func (q *Queue) expiresLocked() bool { return q.declared != nil && q.declared.expiresMillis > 0 }
-
-// endsAtLocked is idleAtLocked for a declared queue. The policy's time-out does not apply, since no publish would make it again.
-func (q *Queue) endsAtLocked() int64 {
-	switch {
-	case q.consumersLocked() > 0 || q.owesCopiesLocked():
-		return 0
-	case q.declared.spared:
-		return q.lastUsed
-	case q.expiresLocked() && !q.paused:
-		return q.declared.askedAt + q.declared.expiresMillis
-	}
-	return 0
-}
-
-func (q *Queue) owesCopiesLocked() bool {
-	return q.active != nil && (q.holds.count > 0 || q.removals.blocked || q.removals.sweeping)
 }
 
 // DeleteLater has an abandoned queue fall idle as soon as its dead letters have been made.
 func (q *Queue) DeleteLater() {
 	q.Lock()
 	defer q.DispatchAndUnlock()
-	q.declared.spared = q.useLocked().Abandoned
+	q.declared.spare(q.consumersLocked())
 }
 
 // Renew is Ask for a client that has declared the queue again. To that client, one that awaits DeleteLater's deletion is new.
 func (q *Queue) Renew() Use {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if d := q.declared; d != nil && d.spared {
-		d.spared, d.hadConsumer = false, q.consumersLocked() > 0
-	}
-	q.askLocked()
+	q.declared.renew(q.consumersLocked())
 	return q.useLocked()
 }
 
@@ -171,14 +183,11 @@ func (d *declared) addTo(attrs url.Values) url.Values {
 	return attrs
 }
 
-// recoverDeclared reverses addTo.
-func (q *Queue) recoverDeclared(attrs url.Values) error {
+// parseDeclared reverses addTo.
+func parseDeclared(name string, attrs url.Values) (*declared, error) {
 	if !attrs.Has(durableAttr) {
-		return nil
+		return nil, nil
 	}
 	arguments, err := policy.ParseArguments(attrs.Get(argumentsAttr))
-	q.declared = newDeclared(policy.Queue{
-		Name: q.Destination.Name, Durable: attrs.Get(durableAttr) == "true", AutoDelete: attrs.Has(autoDeleteAttr), Arguments: arguments,
-	})
-	return err
+	return newDeclared(policy.Queue{Name: name, Durable: attrs.Get(durableAttr) == "true", AutoDelete: attrs.Has(autoDeleteAttr), Arguments: arguments}), err
 }

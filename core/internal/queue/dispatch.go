@@ -68,7 +68,7 @@ func (q *Queue) dispatchOnAndUnlock(o occasion) (lagging <-chan struct{}) {
 	}
 	var room [4]*dispatch.Consumer
 	woken := q.dispatcher.TakeWoken(room[:0])
-	q.accountLocked()
+	q.account.update()
 	q.deactivateIfUnusedLocked()
 	q.mu.Unlock()
 	for _, c := range woken {
@@ -90,9 +90,9 @@ func (q *Queue) maintainLocked(needs dispatch.Needs, now int64) {
 		q.counters.AckTimeouts++
 		q.shared.Life.Go(func() { q.shared.TimeOut(c, q) })
 	}
-	q.advanceMarkLocked(needs.Mark, now)
-	q.takeMarkBackLocked()
-	again := needs.Mark == 0 && q.evictLocked() || needs.Again // What waits only for its mark has a consumer.
+	q.marks.advance(needs.Mark, now)
+	q.marks.takeBack()
+	again := needs.Mark == 0 && q.evictor.evict() || needs.Again // What waits only for its mark has a consumer.
 	q.startJobLocked(now)
 	if again && !q.continuing {
 		q.continuing = true
@@ -106,38 +106,16 @@ func (q *Queue) maintainLocked(needs dispatch.Needs, now int64) {
 	if q.jobs.retryAt > now {
 		when = timer.Earliest(when, q.jobs.retryAt)
 	}
-	q.setTimerLocked(timer.Earliest(when, timer.Earliest(q.planRemovalsLocked(needs.Sweep, now), q.planHoldsLocked(now))))
-}
-
-// accountLocked tells the broker and the producers what the queue now holds.
-func (q *Queue) accountLocked() {
-	m, totals := q.shared.Memory, q.cursor.Totals()
-	m.Charge(q.cursor.CollectCharge())
-	// Coarse steps spare a busy queue's dispatches a write that all queues share.
-	const step = 4 << 10
-	if rest := q.dispatcher.Kept() / step * step; rest != q.deliveries {
-		m.Deliveries.Add(rest - q.deliveries)
-		q.deliveries = rest
-	}
-	if sharers := min(q.deliveries, 1) * int64(q.dispatcher.Consumers()); sharers != q.sharers {
-		m.Sharers.Add(sharers - q.sharers)
-		q.sharers = sharers
-	}
-	if change := totals.Memory - q.published; change != 0 {
-		q.held.Add(change)
-		if q.published = totals.Memory; change < 0 && q.awaited.Load() && q.awaited.Swap(false) {
-			m.Freed()
-		}
-	}
-	if totals.Memory > 0 {
-		q.listAsHolderLocked(true)
-	}
+	q.setTimerLocked(timer.Earliest(when, timer.Earliest(q.removals.plan(needs.Sweep, now), q.holds.plan(now))))
 }
 
 // idleAtLocked returns when the queue is to be deleted if nothing happens, or 0.
 func (q *Queue) idleAtLocked() int64 {
-	if q.declared != nil {
-		return q.endsAtLocked()
+	if q.declared != nil { // The policy's time-out does not apply, since no publish would make it again.
+		if q.active != nil && (q.consumersLocked() > 0 || q.holds.len() > 0 || q.removals.isUnfinished()) {
+			return 0
+		}
+		return q.declared.endsAt(q.lastUsed, q.paused)
 	}
 	timeout := q.Policy().IdleTimeout.Milliseconds()
 	if timeout == 0 || q.Subscription != nil || q.Owner != 0 || q.paused ||

@@ -30,7 +30,7 @@ func (q *Queue) Pin() {
 func (q *Queue) Pack() (packed []byte, counters Counters) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.active != nil || !q.Stored || q.pinned || q.paused || q.held.Load() != 0 || q.idleAtLocked() != 0 || q.useLocked().Abandoned || q.deleted.Swap(true) {
+	if q.active != nil || !q.Stored || q.pinned || q.paused || q.Bound.Held() != 0 || q.idleAtLocked() != 0 || q.useLocked().Abandoned || q.deleted.Swap(true) {
 		return nil, counters
 	}
 	if q.packed = true; q.timer != nil {
@@ -67,7 +67,7 @@ func Unpack(s *Shared, name string, packed []byte) (*Queue, Counters) {
 	}
 	if len(packed) > 0 {
 		attrs, _ := url.ParseQuery(string(packed)) // Pack has encoded them.
-		_ = q.recoverDeclared(attrs)
+		q.declared, _ = parseDeclared(name, attrs)
 	}
 	q.configureLocked()
 	return q, counters

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net/url"
+	"strconv"
 
 	"github.com/ferrymq/ferry/core/internal/dispatch"
 	"github.com/ferrymq/ferry/core/internal/timer"
@@ -15,17 +17,25 @@ import (
 // holds follows the messages that stay in the queue, and go to no consumer, until their dead letters
 // or retries can be made. The hold itself is in each one's note, so it leaves memory with it and survives a restart.
 type holds struct {
+	queue *Queue
 	count int64
 	// They all lie from first to last. saved, unless 0, is last or beyond, and the queue's stored record reaches that far.
 	first, last, saved storage.Seq
-	// smallest is the size of the smallest that has been put back since the worker last came.
+	// smallest is the size of the smallest that has been put back since the worker last came, or math.MaxInt while that has them all in hand.
 	smallest int
 	listed   bool
 	retryAt  int64
 }
 
-// areWaiting is false while the worker has them all in hand.
-func (h *holds) areWaiting() bool { return h.count > 0 && h.smallest != math.MaxInt }
+func (h *holds) len() int64 { return h.count }
+
+// awaitingDisk counts them unless the worker is about to try them.
+func (h *holds) awaitingDisk() int64 {
+	if h.listed {
+		return 0
+	}
+	return h.count
+}
 
 // IsHeld reports whether a message only waits for its dead letter or its retry to be made.
 func IsHeld(e *cursors.Entry) bool { return isHeld(dispatch.NoteOf(e.Note)) }
@@ -43,15 +53,20 @@ func (h *holds) add(seq storage.Seq) {
 func (q *Queue) ExpectHold(e *cursors.Entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.holds.add(e.Seq); e.Stored && e.Seq > q.holds.saved {
-		q.holds.saved = e.Seq + minStride
-		q.saveLocked()
+	q.holds.expect(e)
+}
+
+func (h *holds) expect(e *cursors.Entry) {
+	if h.add(e.Seq); e.Stored && e.Seq > h.saved {
+		h.saved = e.Seq + minStride
+		h.queue.saveLocked()
 	}
 }
 
-func (q *Queue) followHoldLocked(d *dispatch.Departure) {
-	switch h := &q.holds; {
-	case !isHeld(q.dispatcher.Note(&d.Entry)):
+// follow takes note of a departure.
+func (h *holds) follow(d *dispatch.Departure) {
+	switch {
+	case !isHeld(h.queue.dispatcher.Note(&d.Entry)):
 	case d.End == dispatch.Returned:
 		if h.smallest = min(h.smallest, d.Entry.Size()); d.Outcome != dispatch.Held {
 			h.retryAt = 0
@@ -60,17 +75,17 @@ func (q *Queue) followHoldLocked(d *dispatch.Departure) {
 		h.count--
 	default:
 		saved := h.saved
-		if *h = (holds{listed: h.listed}); saved != 0 {
-			q.saveLocked()
+		if *h = (holds{queue: h.queue, listed: h.listed}); saved != 0 {
+			h.queue.saveLocked()
 		}
 	}
 }
 
-// planHoldsLocked asks for the worker if some copy may find room, and otherwise returns when to look again.
-func (q *Queue) planHoldsLocked(now int64) int64 {
-	h := &q.holds
+// plan asks for the worker if some copy may find room, and otherwise returns when to look again.
+func (h *holds) plan(now int64) int64 {
+	q := h.queue
 	switch {
-	case !h.areWaiting() || h.listed || q.shared.Life.Stopping.Load():
+	case h.count == 0 || h.smallest == math.MaxInt || h.listed || q.shared.Life.Stopping.Load():
 		return 0
 	case now < h.retryAt:
 	case h.smallest == 0 || q.shared.mayCopy(h.smallest):
@@ -88,11 +103,7 @@ func (q *Queue) planHoldsLocked(now int64) int64 {
 func (q *Queue) TakeHeld(ctx context.Context, release func([]dispatch.Departure)) {
 	var err error
 	q.Lock()
-	h := &q.holds
-	scan := Scan{After: h.first - 1, Priority: storage.AnyPriority, Through: h.last, PendingOnly: true}
-	scan.Claim = func(e *cursors.Entry) bool { return isHeld(q.dispatcher.Note(e)) }
-	count := h.count
-	h.smallest, h.retryAt = math.MaxInt, timer.Now()+timer.RetryMillis
+	scan, count := q.holds.beginTaking(), q.holds.len()
 	q.mu.Unlock()
 	if count > 0 {
 		err = q.Scan(ctx, scan, func(chunk []cursors.Entry) (bool, error) {
@@ -102,18 +113,42 @@ func (q *Queue) TakeHeld(ctx context.Context, release func([]dispatch.Departure)
 	}
 	q.Lock()
 	defer q.DispatchAndUnlock()
-	if q.holds.listed = false; err != nil {
-		q.holds.smallest = 0
+	q.holds.endTaking(err)
+}
+
+// beginTaking returns the scan that takes them all.
+func (h *holds) beginTaking() Scan {
+	h.smallest, h.retryAt = math.MaxInt, timer.Now()+timer.RetryMillis
+	return Scan{
+		After: h.first - 1, Priority: storage.AnyPriority, Through: h.last, PendingOnly: true,
+		Claim: func(e *cursors.Entry) bool { return isHeld(h.queue.dispatcher.Note(e)) },
 	}
 }
 
-// recoverHolds counts those that an earlier run left, in the part of the queue that its record names.
-func (q *Queue) recoverHolds(within int64) error {
+func (h *holds) endTaking(err error) {
+	if h.listed = false; err != nil {
+		h.smallest = 0
+	}
+}
+
+// reconsider asks for the worker again, whatever room there is.
+func (h *holds) reconsider() { h.smallest, h.retryAt = 0, 0 }
+
+// addTo adds holdsAttr to the queue's stored record.
+func (h *holds) addTo(attrs url.Values) {
+	if h.saved != 0 {
+		attrs.Set(holdsAttr, strconv.FormatUint(uint64(h.saved-min(h.queue.cursor.Floor(), h.saved)+1), 10))
+	}
+}
+
+// recover counts those that an earlier run left, in the part of the queue that its record names.
+func (h *holds) recover(within int64) error {
+	q := h.queue
 	all := storage.Range{Queue: q.ID, Priority: storage.AnyPriority, Through: storage.MaxSeq}
 	err := ReadAll(q.shared.Store, all, func(records []storage.Record) bool {
 		for i := range records {
 			if isHeld(dispatch.NoteOf(records[i].Note)) {
-				q.holds.add(records[i].Seq)
+				h.add(records[i].Seq)
 			}
 		}
 		within -= int64(len(records))
@@ -122,7 +157,7 @@ func (q *Queue) recoverHolds(within int64) error {
 	if err != nil {
 		return fmt.Errorf("find the held messages of %s: %w", q.Destination, err)
 	}
-	if q.holds.smallest, q.holds.saved = 0, q.holds.last; q.holds.count == 0 {
+	if h.smallest, h.saved = 0, h.last; h.count == 0 {
 		q.saveLocked()
 	}
 	return nil

@@ -56,12 +56,11 @@ func (q *Queue) State(detailed bool) State {
 		return s
 	}
 	s.Totals, s.Counters, s.Consumers, s.Mode = q.cursor.Totals(), q.counters, q.dispatcher.Consumers(), q.cursor.Mode()
-	s.Oldest, s.OldestIsCertain = q.oldestLocked()
-	ready := q.readyLocked()
+	s.Oldest, s.OldestIsCertain = q.oldest.update(q.cursor, q.counters.departed())
+	ready := q.limits.ready()
 	s.AtMaximum = q.Policy().Exceeds(ready.Count+1, ready.Bytes+ready.Bytes/max(ready.Count, 1))
-	if s.AwaitingDisk = int64(q.removals.refused); !q.holds.listed {
-		s.Held, s.AwaitingDisk = q.holds.count, s.AwaitingDisk+q.holds.count
-	}
+	s.Held = q.holds.awaitingDisk()
+	s.AwaitingDisk = s.Held + q.removals.awaitingDisk()
 	if detailed {
 		for _, a := range append(q.dispatcher.Attachments(), q.dispatcher.Holders()...) {
 			s.Attached = append(s.Attached, AttachedConsumer{a.Consumer, a.State()})
@@ -82,12 +81,9 @@ type Census struct {
 func (q *Queue) Census() Census {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	c := Census{Through: storage.Seq(q.shared.Sequence.Load())}
-	if q.active == nil {
-		return c
-	}
-	if c.Count, c.Taken = q.cursor.Totals().Count, q.cursor.Taken(); q.arriving.Len() > 0 {
-		c.Through = q.arriving.Values()[0].entry.Seq - 1
+	c := Census{Through: q.lastArrivedLocked()}
+	if q.active != nil {
+		c.Count, c.Taken = q.cursor.Totals().Count, q.cursor.Taken()
 	}
 	return c
 }
@@ -96,15 +92,14 @@ func (q *Queue) Census() Census {
 // left. It saves reading that message again while it is not in memory.
 type knownOldest struct{ timestamp, departed int64 }
 
-func (q *Queue) oldestLocked() (timestamp int64, certain bool) {
-	departed := q.counters.departed()
-	if first, certain := q.cursor.Oldest(); certain && first != nil {
-		q.oldest = knownOldest{message.Message(first.Data).Timestamp(), departed}
-	} else if q.cursor.Totals().Count == 0 {
-		q.oldest = knownOldest{}
+func (k *knownOldest) update(cursor *cursors.Cursor, departed int64) (timestamp int64, certain bool) {
+	if first, certain := cursor.Oldest(); certain && first != nil {
+		*k = knownOldest{message.Message(first.Data).Timestamp(), departed}
+	} else if cursor.Totals().Count == 0 {
+		*k = knownOldest{}
 		return 0, true
 	}
-	return q.oldest.timestamp, q.oldest.timestamp != 0 && q.oldest.departed == departed
+	return k.timestamp, k.timestamp != 0 && k.departed == departed
 }
 
 // LookUpOldest reads the timestamp of which a State is not certain from the disk. If it cannot, it returns the State's.

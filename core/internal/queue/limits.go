@@ -1,11 +1,7 @@
 package queue
 
 import (
-	"github.com/ferrymq/ferry/core/internal/dispatch"
-	"github.com/ferrymq/ferry/core/internal/timer"
 	"github.com/ferrymq/ferry/core/message"
-	"github.com/ferrymq/ferry/core/policy"
-	"github.com/ferrymq/ferry/cursors"
 	"github.com/ferrymq/ferry/storage"
 )
 
@@ -19,11 +15,46 @@ func (p *Places) Add(other Places) { p.Count, p.Bytes = p.Count+other.Count, p.B
 
 func (p *Places) subtract(other Places) { p.Add(Places{-other.Count, -other.Bytes}) }
 
-func (q *Queue) readyLocked() Places {
-	totals := q.cursor.Totals()
-	ready := Places{Count: max(totals.Count-totals.Taken-q.holds.count, 0)}
-	if q.meter != nil {
-		ready.Bytes = q.meter.bytes
+// limits counts what a queue has against its maximum length and size.
+type limits struct {
+	queue *Queue
+	// kept are the places of messages on their way, if the queue refuses sends.
+	kept Places
+	// meter is nil unless it has a maximum size.
+	meter *meter
+}
+
+func (l *limits) keep(places Places) { l.kept.Add(places) }
+func (l *limits) free(places Places) { l.kept.subtract(places) }
+func (l *limits) keepsAny() bool     { return l.kept.Count > 0 }
+
+// configure gives the queue a meter if its policy needs one, and otherwise takes that away.
+func (l *limits) configure() {
+	if q := l.queue; !q.Policy().MaxBytes.Given {
+		l.meter, q.cursor.Watch = nil, nil
+	} else if l.meter == nil {
+		l.meter = newMeter(q)
+	}
+}
+
+func (l *limits) startMeter() {
+	if l.meter != nil {
+		l.meter.startLocked()
+	}
+}
+
+// forget is for a message that has left for good.
+func (l *limits) forget(seq storage.Seq) {
+	if l.meter != nil {
+		l.meter.forget(seq)
+	}
+}
+
+func (l *limits) ready() Places {
+	totals := l.queue.cursor.Totals()
+	ready := Places{Count: max(totals.Count-totals.Taken-l.queue.holds.count, 0)}
+	if l.meter != nil {
+		ready.Bytes = l.meter.sum()
 	}
 	return ready
 }
@@ -33,22 +64,23 @@ func (q *Queue) readyLocked() Places {
 func (q *Queue) Keep(place Places, refusable bool) bool {
 	q.Lock()
 	defer q.mu.Unlock()
-	if refusable && q.lacksPlaceLocked(place) {
+	if refusable && q.limits.lacksPlace(place) {
 		q.counters.Refused++
 		q.deactivateIfUnusedLocked()
 		return false
 	}
-	q.kept.Add(place)
+	q.limits.keep(place)
 	return true
 }
 
-// lacksPlaceLocked counts the messages that are yet to be dispatched, except as many as the consumers have room for.
-func (q *Queue) lacksPlaceLocked(place Places) bool {
-	p, coming := q.Policy(), q.kept
+// lacksPlace counts the messages that are yet to be dispatched, except as many as the consumers have room for.
+func (l *limits) lacksPlace(place Places) bool {
+	q := l.queue
+	p, coming := q.Policy(), l.kept
 	if q.arrived {
-		coming.Add(q.readyLocked())
+		coming.Add(l.ready())
 	} else {
-		place.Add(q.readyLocked())
+		place.Add(l.ready())
 	}
 	exceeds := func() bool { return p.Exceeds(place.Count+coming.Count, place.Bytes+coming.Bytes) }
 	if exceeds() && coming.Count > 0 && !q.paused {
@@ -62,99 +94,6 @@ func (q *Queue) lacksPlaceLocked(place Places) bool {
 func (q *Queue) Free(places Places) {
 	q.Lock()
 	defer q.mu.Unlock()
-	q.kept.subtract(places)
+	q.limits.free(places)
 	q.deactivateIfUnusedLocked()
-}
-
-// excessLocked counts the messages by which the queue is over a limit that evicts. By size, it knows only that there is one.
-func (q *Queue) excessLocked() int64 {
-	p, ready := q.Policy(), q.readyLocked()
-	if q.Subscription == nil {
-		if p.Overflow == policy.DropOldest && p.Exceeds(ready.Count, ready.Bytes) {
-			return 1
-		}
-		return 0
-	}
-	c, room := q.dispatcher.Sole()
-	if c == nil || c.PendingLimit == 0 && !p.PendingLimit.Enabled {
-		return 0
-	}
-	most := int64(c.PendingLimit)
-	if most == 0 {
-		most = int64(p.PendingLimit.Count) + int64(p.PendingLimit.PrefetchMultiple*float64(c.Window.Load()))
-	}
-	return ready.Count - room - most
-}
-
-// Eviction is what it means for a message of this queue to be dispatch.Evicted.
-func (q *Queue) Eviction() (message.Hold, dispatch.EndReason) {
-	if q.Subscription != nil {
-		return message.HoldEvicted, dispatch.DroppedEvicted
-	}
-	return message.HoldOverLength, dispatch.DroppedOverLength
-}
-
-// evictLocked holds a queue to its maximum, and a plain subscription to its pending-message limit.
-// It reports whether it stopped only to let others have the lock.
-func (q *Queue) evictLocked() (unfinished bool) {
-	r, life := &q.removals, q.shared.Life
-	switch sub := q.Subscription; {
-	case sub == nil && !q.Policy().IsLimited(), sub != nil && sub.Name != "":
-		return false
-	case !life.Started.Load(): // Some that look ready may belong to a prepared transaction.
-		q.setTimerLocked(timer.Now())
-		return false
-	case q.meter != nil:
-		q.meter.startLocked()
-	}
-	why, end := q.Eviction()
-	var stored []dispatch.Departure
-	for passes := 0; q.excessLocked() > 0 && len(r.evicted) < maxRemovals && !life.Stopping.Load(); passes++ {
-		if r.evictor == nil {
-			r.evictor = q.cursor.NewEvictor()
-		}
-		e, result := r.evictor.Peek()
-		if unfinished = result == cursors.Found && passes == maxEvictions; unfinished || result != cursors.Found {
-			break
-		}
-		if isHeld(q.dispatcher.Note(e)) {
-			r.evictor.Skip()
-			continue
-		}
-		switch d := (dispatch.Departure{From: &q.dispatcher, Entry: r.evictor.Take(), Outcome: dispatch.Evicted, End: end}); {
-		case q.mayNeedCopyLocked(&d.Entry, why):
-			d.End = dispatch.Returned
-			r.evicted = append(r.evicted, d)
-		case d.Entry.Stored:
-			stored = append(stored, d)
-		default:
-			q.DepartLocked(&d)
-		}
-	}
-	q.dropStoredLocked(stored)
-	return unfinished
-}
-
-// dropStoredLocked waits for no worker and no sync, so that no producer can outrun it. What a crash brings back is evicted again.
-func (q *Queue) dropStoredLocked(departures []dispatch.Departure) {
-	if len(departures) == 0 {
-		return
-	}
-	batch := &storage.Batch{Removes: make([]storage.Remove, len(departures))}
-	for i := range departures {
-		batch.Removes[i] = q.RemovalOf(&departures[i].Entry)
-	}
-	q.shared.Store.Apply(batch)
-	for i := range departures {
-		q.DepartLocked(&departures[i])
-	}
-}
-
-// KeyOf names the record of one of the queue's stored entries, and RemovalOf deletes it.
-func (q *Queue) KeyOf(e *cursors.Entry) storage.Key {
-	return storage.Key{Queue: q.ID, Priority: e.Priority, Seq: e.Seq}
-}
-
-func (q *Queue) RemovalOf(e *cursors.Entry) storage.Remove {
-	return storage.Remove{Key: q.KeyOf(e), Due: e.Due, Size: e.Size()}
 }

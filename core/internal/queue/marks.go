@@ -18,6 +18,7 @@ const (
 // When the last consumer leaves, what came back has its own count in a note, so
 // the mark is taken back, and a clean stop marks nothing needlessly.
 type marks struct {
+	queue         *Queue
 	asked, stride storage.Seq
 	strodeAt      int64
 	// era changes when the mark is taken back, which voids those on their way.
@@ -31,29 +32,32 @@ type Mark struct {
 	era     uint32
 }
 
-func (q *Queue) askMarkLocked(through storage.Seq) Mark {
-	q.marks.asked = through
-	return Mark{through, q.active, q.marks.era}
+func (m *marks) ask(through storage.Seq) Mark {
+	m.asked = through
+	return Mark{through, m.queue.active, m.era}
 }
 
-func (q *Queue) markSyncedLocked(m Mark) {
-	if m.of == q.active && m.era == q.marks.era {
-		q.dispatcher.Marked = m.Through
+func (m *marks) synced(mark Mark) {
+	if mark.of == m.queue.active && mark.era == m.era {
+		m.queue.dispatcher.Marked = mark.Through
 	}
 }
 
 // MarkForLocked returns the mark that a batch is to carry for its own messages, if they are about to be delivered.
-func (q *Queue) MarkForLocked(through storage.Seq) Mark {
+func (q *Queue) MarkForLocked(through storage.Seq) Mark { return q.marks.askWithBatch(through) }
+
+func (m *marks) askWithBatch(through storage.Seq) Mark {
+	q := m.queue
 	totals := q.cursor.Totals()
-	if q.Stored && q.dispatcher.Consumers() > 0 && !q.paused && q.marks.asked < through && totals.Count-totals.Taken < minStride {
-		return q.askMarkLocked(through)
+	if q.Stored && q.dispatcher.Consumers() > 0 && !q.paused && m.asked < through && totals.Count-totals.Taken < minStride {
+		return m.ask(through)
 	}
 	return Mark{}
 }
 
-// advanceMarkLocked sees to it that the stored message seq may soon be delivered.
-func (q *Queue) advanceMarkLocked(seq storage.Seq, now int64) {
-	m := &q.marks
+// advance sees to it that the stored message seq may soon be delivered.
+func (m *marks) advance(seq storage.Seq, now int64) {
+	q := m.queue
 	if seq <= m.asked {
 		return
 	}
@@ -63,7 +67,7 @@ func (q *Queue) advanceMarkLocked(seq storage.Seq, now int64) {
 		m.stride = max(m.stride/2, minStride)
 	}
 	m.strodeAt = now
-	mark := q.askMarkLocked(seq + m.stride)
+	mark := m.ask(seq + m.stride)
 	q.shared.Store.Apply(&storage.Batch{Marks: []storage.Mark{{Queue: q.ID, Delivered: mark.Through}}, Sync: true, Done: func(err error) {
 		if err != nil {
 			q.shared.Life.Fail(err)
@@ -73,10 +77,11 @@ func (q *Queue) advanceMarkLocked(seq storage.Seq, now int64) {
 	}})
 }
 
-// takeMarkBackLocked returns the mark to where an earlier run left it, if nothing is out.
-func (q *Queue) takeMarkBackLocked() {
-	if before := q.deliveredBeforeRestart; q.marks.asked > before && q.dispatcher.Consumers() == 0 && q.cursor.Totals().Taken == 0 {
-		q.marks, q.dispatcher.Marked = marks{asked: before, era: q.marks.era + 1}, before
+// takeBack returns the mark to where an earlier run left it, if nothing is out.
+func (m *marks) takeBack() {
+	q := m.queue
+	if before := q.deliveredBeforeRestart; m.asked > before && q.dispatcher.Consumers() == 0 && q.cursor.Totals().Taken == 0 {
+		*m, q.dispatcher.Marked = marks{queue: q, asked: before, era: m.era + 1}, before
 		q.shared.Store.Apply(&storage.Batch{Marks: []storage.Mark{{Queue: q.ID, Delivered: before}}})
 	}
 }

@@ -32,21 +32,16 @@ func BodyBytes(m message.Message) int64 {
 	return int64(len(m.Body()))
 }
 
-// configureMeterLocked gives the queue a meter if its policy needs one, and otherwise takes that away.
-func (q *Queue) configureMeterLocked() {
-	switch wanted := q.Policy().MaxBytes.Given; {
-	case wanted && q.meter == nil:
-		q.meter = &meter{queue: q, sizes: map[storage.Seq]int64{}}
-		if q.cursor.Watch = q.meter.follow; q.cursor.Totals().Count == 0 {
-			return
-		}
-		if q.meter.through = storage.Seq(q.shared.Sequence.Load()); q.arriving.Len() > 0 {
-			q.meter.through = q.arriving.Values()[0].entry.Seq - 1
-		}
-	case !wanted:
-		q.meter, q.cursor.Watch = nil, nil
+func newMeter(q *Queue) *meter {
+	m := &meter{queue: q, sizes: map[storage.Seq]int64{}}
+	if q.cursor.Watch = m.follow; q.cursor.Totals().Count > 0 {
+		m.through = q.lastArrivedLocked()
 	}
+	return m
 }
+
+func (m *meter) sum() int64             { return m.bytes }
+func (m *meter) forget(seq storage.Seq) { delete(m.sizes, seq) }
 
 // follow counts an entry that begins to wait, or ceases to.
 func (m *meter) follow(e *cursors.Entry, sign int64) {

@@ -29,14 +29,11 @@ type Queue struct {
 	Owner uint64
 	ID    storage.QueueID
 
-	shared *Shared
-	policy atomic.Pointer[policy.Policy]
-	// bound is the memory at which producers are held, or 0 if they never are.
-	// held is what counts against it: the cursor's memory, and sends on their way.
-	bound, held atomic.Int64
-	// awaited says that a producer waits for held to fall.
-	deleted, awaited atomic.Bool
-	Stored           bool
+	shared  *Shared
+	policy  atomic.Pointer[policy.Policy]
+	Bound   Bound
+	deleted atomic.Bool
+	Stored  bool
 	// Committing belongs to the holder of the commit lock.
 	Committing bool
 
@@ -64,22 +61,18 @@ type active struct {
 	counters   Counters
 	// arriving wait for a sync, their own or that of one ahead of them.
 	arriving collect.Fifo[gated]
-	// published is the part of held that is accounted for by the cursor or by arrivals that it has since taken.
-	// deliveries and sharers are the queue's parts of those in quota.Memory.
-	published, deliveries, sharers int64
 	// arrived says that a message has come since the last dispatch, and continuing that a goroutine is about to dispatch.
 	arrived, continuing bool
 	// fetchers counts those of the dispatcher's consumers that count as none.
 	fetchers int
 
-	// kept are the places of messages on their way, if the queue refuses sends. meter is nil unless it has a maximum size.
-	kept  Places
-	meter *meter
-
-	marks    marks
-	jobs     jobs
+	account  account
+	limits   limits
+	evictor  evictor
 	removals removals
 	holds    holds
+	marks    marks
+	jobs     jobs
 	oldest   knownOldest
 }
 
@@ -120,7 +113,10 @@ func CheckRecord(r *storage.Record) error {
 }
 
 func (q *Queue) activateLocked(cursor *cursors.Cursor) {
-	q.active = &active{cursor: cursor, marks: marks{asked: q.deliveredBeforeRestart}}
+	q.active = &active{
+		cursor: cursor, account: account{queue: q}, limits: limits{queue: q}, evictor: evictor{queue: q}, removals: removals{queue: q},
+		holds: holds{queue: q}, marks: marks{queue: q, asked: q.deliveredBeforeRestart},
+	}
 	if q.idleCounters != nil {
 		q.counters, q.idleCounters = *q.idleCounters, nil
 	}
@@ -129,11 +125,8 @@ func (q *Queue) activateLocked(cursor *cursors.Cursor) {
 }
 
 func (q *Queue) deactivateIfUnusedLocked() {
-	if r := &q.removals; r.evictor != nil && q.dispatcher.IsUnused() && q.cursor.Totals().Count == 0 {
-		r.evictor.Close()
-		r.evictor = nil
-	}
-	if !q.cursor.IsUnused() || !q.dispatcher.IsUnused() || q.kept.Count > 0 || q.arriving.Len() > 0 || q.jobs.awaitMemory || q.jobs.granted > 0 || q.deleted.Load() {
+	q.evictor.closeIfUnused()
+	if !q.cursor.IsUnused() || !q.dispatcher.IsUnused() || q.limits.keepsAny() || q.arriving.Len() > 0 || q.jobs.awaitMemory || q.jobs.granted > 0 || q.deleted.Load() {
 		return
 	}
 	if q.counters != (Counters{}) {
@@ -163,13 +156,14 @@ func (q *Queue) Configure() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.configureLocked(); q.active != nil { // Under a new policy, what waits for the disk may need none.
-		q.removals.refusedBytes, q.holds.smallest, q.holds.retryAt = 0, 0, 0
+		q.removals.reconsider()
+		q.holds.reconsider()
 	}
 }
 
 func (q *Queue) configureLocked() {
 	r := q.shared.Rules.Load()
-	p, sub := q.argumentsLocked().Over(r.PolicyOf(q.Destination)), q.Subscription
+	p, sub := q.declared.arguments().Over(r.PolicyOf(q.Destination)), q.Subscription
 	if sub != nil {
 		p = p.ForSubscription()
 	}
@@ -178,11 +172,11 @@ func (q *Queue) configureLocked() {
 	if q.cursorKind() == policy.VMCursor && p.FlowControl {
 		bound = p.MemoryLimitBytes
 	}
-	if q.bound.Store(bound); q.active == nil {
+	if q.Bound.set(bound); q.active == nil {
 		return
 	}
 	q.configureCursorLocked()
-	q.configureMeterLocked()
+	q.limits.configure()
 	q.dispatcher.Configure(dispatch.Options{
 		Selectors: sub == nil, Groups: sub == nil || sub.Shared, StrictOrder: sub == nil && p.StrictOrder, Exclusive: sub == nil && p.Exclusive,
 		ConsumerPriority: p.ConsumerPriority, Retries: r.Retries.Lookup(q.Destination) != nil,
@@ -262,16 +256,14 @@ func (q *Queue) Use() Use {
 
 func (q *Queue) useLocked() (use Use) {
 	if q.active != nil {
-		totals := q.cursor.Totals()
-		use.Messages, use.Consumers = totals.Count, q.consumersLocked()
-		use.Ready = max(totals.Count-totals.Taken-q.holds.count, 0) + int64(q.arriving.Len())
-		use.Arriving = int64(q.arriving.Len())
+		use.Messages, use.Consumers, use.Arriving = q.cursor.Totals().Count, q.consumersLocked(), int64(q.arriving.Len())
+		use.Ready = q.limits.ready().Count + use.Arriving
 		use.Arrivals = q.counters.Enqueued + use.Arriving
-		use.Held, use.ExpiryWaits = q.holds.count, q.removals.blocked
+		use.Held, use.ExpiryWaits = q.holds.len(), q.removals.isBlocked()
 	} else if q.idleCounters != nil {
 		use.Arrivals = q.idleCounters.Enqueued
 	}
-	use.Abandoned = q.declared != nil && q.declared.AutoDelete && q.declared.hadConsumer && use.Consumers == 0
+	use.Abandoned = q.declared.isAbandoned(use.Consumers)
 	at := q.idleAtLocked()
 	use.Idle = at != 0 && at <= timer.Now()
 	return use
@@ -295,11 +287,11 @@ func (q *Queue) DeleteIf(reason dispatch.EndReason, condition func(Use) bool) (*
 	s.Retired.add(&q.counters)
 	q.dropArrivingLocked(q.arriving.Len())
 	q.cursor.Close()
-	q.accountLocked()
+	q.account.update()
 	q.listAsHolderLocked(false)
 	q.jobs.announce()
 	s.Memory.Charge(-q.jobs.granted)
-	q.removals = removals{}
+	q.removals, q.evictor = removals{queue: q}, evictor{queue: q}
 	if q.timer != nil {
 		s.Timers.Cancel(q.timer)
 	}

@@ -34,11 +34,9 @@ func (q *Queue) saveLocked() {
 		record.ClientID, record.Subscription, record.Selector = s.ClientID, s.Name, s.Selector.String()
 		record.NoLocal, record.Shared = s.NoLocal, s.Shared
 	}
-	if q.active != nil && q.holds.saved != 0 {
-		attrs.Set(holdsAttr, strconv.FormatUint(uint64(q.holds.saved-min(q.cursor.Floor(), q.holds.saved)+1), 10))
-	}
-	if q.active != nil && q.removals.punctual {
-		attrs.Set(punctualAttr, "true")
+	if q.active != nil {
+		q.holds.addTo(attrs)
+		q.removals.addTo(attrs)
 	}
 	record.Attrs = attrs.Encode()
 	q.shared.Store.Apply(&storage.Batch{Queues: []storage.Queue{record}})
@@ -66,7 +64,7 @@ func Recover(s *Shared, state *storage.QueueState) (*Queue, error) {
 		holdsWithin, err = strconv.ParseUint(attrs.Get(holdsAttr), 10, 63)
 	}
 	if err == nil {
-		err = q.recoverDeclared(attrs)
+		q.declared, err = parseDeclared(q.Destination.Name, attrs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the attributes of %s: %w", q.Destination, err)
@@ -81,9 +79,10 @@ func Recover(s *Shared, state *storage.QueueState) (*Queue, error) {
 		return q, nil
 	}
 	q.activateLocked(cursors.Recover(q.backing(), cursors.Options{Prioritized: q.Policy().Prioritized}, state, s.Store.LastSeq()))
-	q.counters.Recovered, q.removals.punctual = state.Total().Count, attrs.Has(punctualAttr)
+	q.counters.Recovered = state.Total().Count
+	q.removals.recover(attrs)
 	if holdsWithin != 0 {
-		err = q.recoverHolds(int64(holdsWithin))
+		err = q.holds.recover(int64(holdsWithin))
 	}
 	return q, err
 }
@@ -102,4 +101,13 @@ func recoverSubscription(record *storage.Queue) (sub *Subscription, err error) {
 		}
 	}
 	return sub, nil
+}
+
+// KeyOf names the record of one of the queue's stored entries, and RemovalOf deletes it.
+func (q *Queue) KeyOf(e *cursors.Entry) storage.Key {
+	return storage.Key{Queue: q.ID, Priority: e.Priority, Seq: e.Seq}
+}
+
+func (q *Queue) RemovalOf(e *cursors.Entry) storage.Remove {
+	return storage.Remove{Key: q.KeyOf(e), Due: e.Due, Size: e.Size()}
 }

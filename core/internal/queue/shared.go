@@ -4,6 +4,17 @@
 // One mutex guards a queue, with its cursor and its dispatcher, and is never held across I/O. A queue
 // has no goroutine: whoever changes it dispatches it, and each piece of I/O gets a short-lived one.
 //
+// The Queue has the lock and the order of the work. Its parts keep their own state, and but for the first need the lock held:
+//
+//	[Bound]   the memory at which producers wait
+//	account   what the broker has been told of its memory
+//	declared  what a client has declared, and when such a queue ends
+//	limits    what counts against a maximum length or size
+//	evictor   takes out what is over a limit
+//	removals  sweeps for expired messages, and hands them and the evicted ones to a worker
+//	holds     the messages that wait for their dead letters or retries
+//	marks     the delivery mark
+//
 // A queue makes no change that involves another. For that it puts itself on a [WorkList].
 package queue
 
@@ -147,7 +158,7 @@ func (s *Shared) shed() {
 	s.holdersMu.Lock()
 	holders := make([]holder, len(s.holders.Members))
 	for i, q := range s.holders.Members {
-		holders[i] = holder{q, q.held.Load()}
+		holders[i] = holder{q, q.Bound.Held()}
 	}
 	s.holdersMu.Unlock()
 	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
@@ -167,7 +178,7 @@ func (q *Queue) shed(ageMillis int64) (freed int64) {
 	q.mu.Lock()
 	switch {
 	case !q.holdsMemory:
-	case q.published == 0:
+	case q.account.isEmpty():
 		q.listAsHolderLocked(false)
 	case ageMillis > 0:
 		freed = q.dispatcher.Unload(timer.Now(), ageMillis)

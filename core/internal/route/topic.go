@@ -148,7 +148,7 @@ func newSubscribers(queues []*queue.Queue) *Subscribers {
 		if q.Stored {
 			s.Stored++
 		}
-		if q.IsBounded() {
+		if q.Bound.IsSet() {
 			s.bounded = append(s.bounded, q)
 		}
 		mostKeys := selector.MostKeys

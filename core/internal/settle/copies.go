@@ -52,7 +52,7 @@ func (c *copier) copy(q *queue.Queue, d *dispatch.Departure, e *message.Envelope
 	case kept:
 		d.End = dispatch.DeadLettered
 	case hold == message.HoldEvicted, hold == message.HoldOverLength:
-		_, d.End = q.Eviction()
+		_, d.End = q.DeadLetterRules().Eviction()
 	case hold == message.HoldExhausted:
 		d.End = dispatch.DroppedExhausted
 	default:
@@ -66,7 +66,7 @@ func (c *copier) copy(q *queue.Queue, d *dispatch.Departure, e *message.Envelope
 
 // deadLetter makes the dead letter that e's note calls for, if the queue's strategy keeps one and the disk has room.
 func (c *copier) deadLetter(q *queue.Queue, d *dispatch.Departure, e *message.Envelope) (kept, fits bool) {
-	if !q.KeepsDeadLetter(e, e.Note.Hold) {
+	if !q.DeadLetterRules().Keeps(e, e.Note.Hold) {
 		return false, true
 	}
 	if q.Policy().DeadLetter.Strategy == policy.ToExchange {
@@ -104,7 +104,7 @@ func (c *copier) retry(q *queue.Queue, d *dispatch.Departure, e *message.Envelop
 	if note.Fleeting = q.IsFleeting(); q.Subscription != nil {
 		note.ClientID, note.Subscription = q.Subscription.ClientID, q.Subscription.Name
 	}
-	delay := retryDelay(s.Rules.Load().Retries.Lookup(q.Destination), note, q.IsFinal(note))
+	delay := retryDelay(s.Rules.Load().Retries.Lookup(q.Destination), note, q.DeadLetterRules().IsFinal(note))
 	s.Scheduler.place(ch, e.Message, note, ch.Now()+delay.Milliseconds(), d.Entry.Stored)
 	d.End = dispatch.Retried
 	return true

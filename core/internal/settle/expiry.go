@@ -67,7 +67,7 @@ func (s *Settler) removeRound() bool {
 func (s *Settler) joinOthers(q *queue.Queue, departures []dispatch.Departure, from int) []dispatch.Departure {
 	byTopic, latest := map[message.Destination]map[storage.Seq]bool{}, int64(0)
 	for _, d := range departures[from:] {
-		if e := q.Envelope(&d.Entry); d.Entry.Stored && d.Entry.HasBody() && q.KeepsDeadLetter(&e, message.HoldExpired) {
+		if e := q.Envelope(&d.Entry); d.Entry.Stored && d.Entry.HasBody() && q.DeadLetterRules().Keeps(&e, message.HoldExpired) {
 			if byTopic[e.Destination] == nil {
 				byTopic[e.Destination] = map[storage.Seq]bool{}
 			}

@@ -25,7 +25,7 @@ func (s *Settler) decideOutcome(q *queue.Queue, d *dispatch.Departure, note *mes
 		note.Hold, note.HoldCause = message.HoldExpired, "expired at "+time.UnixMilli(d.Entry.Due).UTC().Format(time.RFC3339)
 		return dispatch.Returned
 	case dispatch.Evicted:
-		if note.Hold, _ = q.Eviction(); note.Hold == message.HoldEvicted {
+		if note.Hold, _ = q.DeadLetterRules().Eviction(); note.Hold == message.HoldEvicted {
 			note.HoldCause = "evicted from a slow subscriber's backlog by the pending-message limit"
 		} else {
 			note.HoldCause = "pushed out of a queue at its maximum length or size"
@@ -33,7 +33,7 @@ func (s *Settler) decideOutcome(q *queue.Queue, d *dispatch.Departure, note *mes
 		return dispatch.Returned
 	}
 	r := s.Rules.Load()
-	retry, isDead := r.Retries.Lookup(q.Destination), q.IsFinal(note)
+	retry, isDead := r.Retries.Lookup(q.Destination), q.DeadLetterRules().IsFinal(note)
 	fleeting := q.Subscription != nil && !q.Subscription.Durable // A retry would have nowhere to return to.
 	vanished := d.Outcome == dispatch.Suspected || d.Outcome == dispatch.Abandoned
 	limited := retry != nil && !isDead && !fleeting
