@@ -98,7 +98,7 @@ func (a Admin) findQueue(address Address) (*queue.Queue, error) {
 	if t == nil {
 		return q, err
 	}
-	if subscriptions := t.Subscribers().All; len(subscriptions) > 0 {
+	if subscriptions := t.Subscriptions(); len(subscriptions) > 0 {
 		return nil, refuse(ErrInvalid, "%s is a topic, which holds no messages: name one of its subscriptions, such as %s",
 			address, addressOfQueue(subscriptions[0]))
 	}

@@ -110,5 +110,5 @@ func (a Admin) findToDelete(address Address) ([]*queue.Queue, *route.Topic, erro
 	if t == nil {
 		return []*queue.Queue{q}, nil, nil
 	}
-	return slices.DeleteFunc(slices.Clone(t.Subscribers().All), func(q *queue.Queue) bool { return q.Subscription.HearsMany }), t, nil
+	return slices.DeleteFunc(t.Subscriptions(), func(q *queue.Queue) bool { return q.Subscription.HearsMany }), t, nil
 }

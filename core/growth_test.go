@@ -89,6 +89,16 @@ var crowds = []struct {
 	{"subscribers", func(c *crowd) {
 		c.comeAndGo(func(string) func() { return c.subscribe("/topic/t", Subscription{}).Close })
 	}},
+	{"subscribers-amid-messages", func(c *crowd) {
+		c.comeAndGo(func(n string) func() {
+			consumer := c.subscribe("/topic/t", Subscription{Selector: "n = " + n})
+			c.send("/topic/t", with("n", n))
+			return func() {
+				consumer.Close()
+				c.send("/topic/t", with("n", n))
+			}
+		})
+	}},
 	{"advised-subscribers", func(c *crowd) {
 		c.subscribe("/topic/ActiveMQ.Advisory.Connection", Subscription{})
 		c.comeAndGo(func(string) func() { return c.subscribe("/topic/t", Subscription{}).Close })

@@ -1,8 +1,14 @@
 package core
 
 import (
+	"math/rand/v2"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/core/internal/dispatch"
+	"github.com/ferrymq/ferry/core/message"
 )
 
 func TestASubscriberThatAnIndexFindsTwiceGetsOneCopy(t *testing.T) {
@@ -53,5 +59,79 @@ func TestAnIndexedConsumerThatFallsFarBehindMissesNothing(t *testing.T) {
 		}
 		c.Grant(1000)
 		c.expect(numbers(0, 600))
+	})
+}
+
+// A topic with many subscribers changes its index, where one with few builds it anew.
+func TestEachOfACrowdThatComesAndGoesGetsItsOwnMessages(t *testing.T) {
+	bubble(t, func(r *rig) {
+		type subscriber struct {
+			*taker
+			key  string // empty for every message
+			want []string
+		}
+		var crowd []*subscriber
+		var durable int
+		random, p := rand.New(rand.NewPCG(1, 2)), r.connect()
+		leave := func(i int) {
+			crowd[i].expect(strings.Join(crowd[i].want, " "))
+			if crowd[i].leave(); crowd[i].spec.Durable {
+				r.must(p.Unsubscribe(crowd[i].spec.Name, false))
+				durable--
+			}
+			crowd = slices.Delete(crowd, i, i+1)
+		}
+		for step := range 900 {
+			key, body := strconv.Itoa(random.IntN(200)), strconv.Itoa(step)
+			if step > 200 && random.IntN(2) == 0 {
+				leave(random.IntN(len(crowd)))
+			} else if from := oneOf(random, "/topic/t", "/topic/*", "/topic/t,/topic/>"); step%40 == 0 {
+				crowd = append(crowd, &subscriber{taker: p.subscribe(from, Subscription{})})
+			} else {
+				spec := Subscription{Selector: "n = " + key, Name: body, Durable: step%7 == 0}
+				if crowd = append(crowd, &subscriber{taker: p.subscribe(from, spec), key: key}); spec.Durable {
+					durable++
+				}
+			}
+			if step == 450 { // So many pass with no change that the index is merged.
+				body = numbers(1000, 1900)
+			}
+			p.send("/topic/t", body, with("n", key), transient)
+			for _, s := range crowd {
+				if s.key == "" || s.key == key {
+					s.want = append(s.want, body)
+				}
+			}
+			to := r.registry.Router.To(list("/topic/t")...)
+			r.wantEqual("places", to.Places(), len(crowd))
+			r.wantEqual("places to reserve for", to.Need(new(message.Envelope), build("m"), nil).Subscriptions, durable)
+		}
+		r.wantEqual("sent to subscriptions that had ended", r.shared.Retired.Counters().Ended[dispatch.DroppedDeleted], int64(0))
+		for len(crowd) > 0 {
+			leave(0)
+		}
+	})
+}
+
+func TestOneMoreSubscriberCostsLittleAmongMany(t *testing.T) {
+	bubble(t, func(r *rig) {
+		const count = 900
+		p, n := r.connect(), 0
+		join := func() *taker {
+			n++
+			return p.subscribe("/topic/t", Subscription{Selector: "n = " + strconv.Itoa(n)})
+		}
+		for range count {
+			join()
+		}
+		allocations := testing.AllocsPerRun(50, func() {
+			c := join()
+			p.send("/topic/t", "a", transient)
+			c.leave()
+			p.send("/topic/t", "b", transient)
+		})
+		if allocations > count {
+			r.Errorf("one that comes and goes among %d makes %v allocations", count, allocations)
+		}
 	})
 }

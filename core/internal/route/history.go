@@ -119,17 +119,20 @@ func (h *history) all() []remembered {
 	return append(all, h.recent...)
 }
 
-// greet adds to ch what the topic remembers for a new subscription. The caller holds the registry's write lock.
-func (t *Topic) greet(ch *commit.Change, q *queue.Queue) {
+// greet adds to ch what the topic remembers for a new subscription, and returns its next subscribers.
+// Until those are set, newer messages wait for the registry's write lock, which the caller holds.
+func (t *Topic) greet(ch *commit.Change, q *queue.Queue) *subscribers {
 	var past []remembered
 	t.mu.Lock()
-	if t.subscribers.Store(nil); q.Subscription.Retroactive || t.Policy().AlwaysRetroactive {
+	before := t.subscribers.Swap(nil)
+	if q.Subscription.Retroactive || t.Policy().AlwaysRetroactive {
 		past = t.history.all()
 	}
 	t.mu.Unlock()
 	for _, m := range past {
 		t.replay(ch, q, m)
 	}
+	return before.with(q)
 }
 
 func (t *Topic) replay(ch *commit.Change, q *queue.Queue, m remembered) {

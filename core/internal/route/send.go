@@ -62,7 +62,7 @@ func (r *Route) Need(e *message.Envelope, m message.Message, note *message.Note)
 		switch t := &r.targets[i]; {
 		case !t.passes(e):
 		case t.topic != nil:
-			need.Subscriptions += t.topic.Subscribers().Stored
+			need.Subscriptions += t.topic.current().countDurable()
 		case t.queue.Stored:
 			need.Queues++
 		}
@@ -74,7 +74,7 @@ func (r *Route) Need(e *message.Envelope, m message.Message, note *message.Note)
 func (r *Route) Places() (places int) {
 	for i := range r.targets {
 		if t := &r.targets[i]; t.topic != nil {
-			places += len(t.topic.Subscribers().All)
+			places += t.topic.current().count()
 		} else {
 			places++
 		}
@@ -85,7 +85,7 @@ func (r *Route) Places() (places int) {
 // Stores reports whether a persistent message can reach the store.
 func (r *Route) Stores() bool {
 	return slices.ContainsFunc(r.targets, func(t target) bool {
-		return t.queue != nil && t.queue.Stored || t.topic != nil && t.topic.Subscribers().Stored > 0
+		return t.queue != nil && t.queue.Stored || t.topic != nil && t.topic.current().countDurable() > 0
 	})
 }
 
@@ -100,12 +100,12 @@ func (r *Route) OnlyQueue() *queue.Queue {
 // FindQueue returns the first queue or subscription on the route that passes test, or nil.
 func (r *Route) FindQueue(test func(*queue.Queue) bool) *queue.Queue {
 	for i := range r.targets {
-		queues := []*queue.Queue{r.targets[i].queue}
-		if t := r.targets[i].topic; t != nil {
-			queues = t.Subscribers().All
-		}
-		if i := slices.IndexFunc(queues, test); i >= 0 {
-			return queues[i]
+		if t := &r.targets[i]; t.topic != nil {
+			if q := t.topic.current().find(test); q != nil {
+				return q
+			}
+		} else if test(t.queue) {
+			return t.queue
 		}
 	}
 	return nil
@@ -117,7 +117,7 @@ func (r *Route) FullQueue(bytes int64, m message.Message, publisher string) *que
 		t := &r.targets[i]
 		queues := []*queue.Queue{t.queue}
 		if t.topic != nil {
-			queues = t.topic.Subscribers().bounded
+			queues = t.topic.current().mayBeFull()
 		}
 		for _, q := range queues {
 			if q.IsFullFor(bytes) && (m == nil || t.reaches(q, m, publisher)) {

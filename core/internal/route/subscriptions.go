@@ -68,15 +68,17 @@ func (ss *Subscriptions) addLocked(q *queue.Queue) {
 	ss.greetLocked(q)
 }
 
-// greetLocked makes a new subscription known to its topics and, if it is
-// retroactive, gives it what they remember. The registry's lock keeps newer
-// messages from it meanwhile.
+// greetLocked makes a new subscription known to its topics and, if it is retroactive, first gives it what they remember.
 func (ss *Subscriptions) greetLocked(q *queue.Queue) {
-	ch := ss.registry.NewChange()
-	for _, t := range ss.registry.destinations.topicsHeardBy(q.Subscription) {
-		t.greet(ch, q)
+	ch, topics := ss.registry.NewChange(), ss.registry.destinations.topicsHeardBy(q.Subscription)
+	next := make([]*subscribers, len(topics))
+	for i, t := range topics {
+		next[i] = t.greet(ch, q)
 	}
 	ch.Commit() // It has only a subscription's arrivals, and those are never made anew.
+	for i, t := range topics {
+		t.setSubscribers(next[i])
+	}
 }
 
 func (ss *Subscriptions) removeLocked(q *queue.Queue, counters *queue.Counters) {

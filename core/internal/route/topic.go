@@ -9,11 +9,7 @@ import (
 	"github.com/ferrymq/ferry/core/internal/timer"
 	"github.com/ferrymq/ferry/core/message"
 	"github.com/ferrymq/ferry/core/policy"
-	"github.com/ferrymq/ferry/core/selector"
 )
-
-// mostKeysInEachTopic bounds the index of a subscription to a pattern or a list, since every topic that it hears has its own.
-const mostKeysInEachTopic = 4
 
 // Topic routes to its subscriptions, and remembers what its policy says to.
 type Topic struct {
@@ -30,9 +26,11 @@ type Topic struct {
 	standsIn bool
 	policy   atomic.Pointer[policy.Policy]
 	deleted  atomic.Bool
-	// subscribers is nil when the subscriptions have changed.
-	subscribers atomic.Pointer[Subscribers]
-	timer       timer.Timer
+	// subscribers is nil when they must be looked up again.
+	subscribers atomic.Pointer[subscribers]
+	// mergeAt is the count of Published at which they are, to merge their layers.
+	mergeAt atomic.Int64
+	timer   timer.Timer
 	// former is the accounts of its past subscriptions. The registry's lock guards it.
 	former queue.Counters
 
@@ -104,7 +102,7 @@ func (t *Topic) close() {
 
 // removeSubscriber takes the final counters of a subscription. The caller holds the registry's write lock.
 func (t *Topic) removeSubscriber(q *queue.Queue, counters *queue.Counters) {
-	if t.subscribers.Store(nil); !q.Subscription.HearsMany {
+	if t.setSubscribers(t.subscribers.Swap(nil).without(q)); !q.Subscription.HearsMany {
 		t.former.Add(counters)
 	}
 }
@@ -116,25 +114,27 @@ func (t *Topic) Accounts() ([]*queue.Queue, queue.Counters) {
 	return t.registry.Subscriptions.ofLocked(t.Destination), t.former
 }
 
-// Subscribers is the subscriptions of one topic at one moment.
-type Subscribers struct {
-	All []*queue.Queue
-	// Stored counts the durable ones.
-	Stored int
-	// others must each be asked. The rest are looked up by the message's headers.
-	others []*queue.Queue
-	index  selector.Index[*queue.Queue]
-	// bounded are those of them all that can hold a producer back.
-	bounded []*queue.Queue
+// Subscriptions returns those that hear the topic, oldest first.
+func (t *Topic) Subscriptions() []*queue.Queue { return t.registry.Subscriptions.Of(t.Destination) }
+
+// setSubscribers takes the answer of with or without. The caller holds the registry's write lock.
+func (t *Topic) setSubscribers(s *subscribers) {
+	if s != nil {
+		t.mergeAt.Store(t.Published.Load() + messagesPerMerged*int64(s.count()))
+		t.subscribers.Store(s)
+	}
 }
 
-func (t *Topic) Subscribers() *Subscribers {
+func (t *Topic) current() *subscribers {
 	if s := t.subscribers.Load(); s != nil {
 		return s
 	}
 	r := t.registry
 	r.mu.RLock()
 	defer r.mu.RUnlock()
+	if s := t.subscribers.Load(); s != nil { // It has waited for a change.
+		return s
+	}
 	s := newSubscribers(r.Subscriptions.ofLocked(t.Destination))
 	if !t.deleted.Load() { // Nobody would tell a deleted topic of a change.
 		t.subscribers.Store(s)
@@ -142,70 +142,22 @@ func (t *Topic) Subscribers() *Subscribers {
 	return s
 }
 
-func newSubscribers(queues []*queue.Queue) *Subscribers {
-	s := &Subscribers{All: queues}
-	for _, q := range queues {
-		if q.Stored {
-			s.Stored++
-		}
-		if q.Bound.IsSet() {
-			s.bounded = append(s.bounded, q)
-		}
-		mostKeys := selector.MostKeys
-		if q.Subscription.HearsMany {
-			mostKeys = mostKeysInEachTopic
-		}
-		if s.index.Add(q, q.Subscription.Selector, mostKeys) == nil {
-			s.others = append(s.others, q)
-		}
-	}
-	return s
-}
-
-// candidates returns, once each, the indexed subscriptions that may want e. It may put them in room, which is empty.
-func (s *Subscribers) candidates(room []*queue.Queue, e *message.Envelope) []*queue.Queue {
-	var first []*queue.Queue
-	for queues := range s.index.Candidates(e) {
-		if first == nil {
-			first = queues
-		} else {
-			room = append(room, queues...)
-		}
-	}
-	if len(room) == 0 {
-		return first
-	}
-	return Distinct(append(room, first...))
-}
-
 func (t *Topic) publish(ch *commit.Change, e *message.Envelope, notes targetNotes, publisher string) {
 	ch.EnterTopic(t.Destination.Name)
 	ch.Ordered = ch.Ordered || t.Policy().StrictOrder
-	offer := func(queues []*queue.Queue) {
-		for _, q := range queues {
-			switch sub := q.Subscription; {
-			case !sub.Wants(e, publisher):
-			case sub.HearsMany:
-				ch.Place(q, notes.withTopic)
-			default:
-				ch.Place(q, notes.plain)
-			}
-		}
-	}
-	s := t.remember(e, ch.Now())
-	offer(s.others)
-	var room [16]*queue.Queue
-	offer(s.candidates(room[:0], e))
+	t.remember(e, ch.Now()).place(ch, e, notes, publisher)
 }
 
 // remember counts e, keeps it if that is wanted, and returns who is to get it
 // now. A subscription that is made meanwhile gets it from one or the other.
-func (t *Topic) remember(e *message.Envelope, now int64) *Subscribers {
-	t.Published.Add(1)
+func (t *Topic) remember(e *message.Envelope, now int64) *subscribers {
+	if t.Published.Add(1) == t.mergeAt.Load() {
+		t.subscribers.Store(nil)
+	}
 	recovery := t.Policy().Recovery
 	retain := isToBeRetained(e.Message)
 	for {
-		s := t.Subscribers()
+		s := t.current()
 		if !retain && recovery == (policy.Recovery{}) || t.standsIn {
 			return s
 		}
