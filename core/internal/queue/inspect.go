@@ -92,9 +92,11 @@ func (q *Queue) Census() Census {
 // left. It saves reading that message again while it is not in memory.
 type knownOldest struct{ timestamp, departed int64 }
 
+func (k *knownOldest) set(timestamp, departed int64) { *k = knownOldest{timestamp, departed} }
+
 func (k *knownOldest) update(cursor *cursors.Cursor, departed int64) (timestamp int64, certain bool) {
 	if first, certain := cursor.Oldest(); certain && first != nil {
-		*k = knownOldest{message.Message(first.Data).Timestamp(), departed}
+		k.set(message.Message(first.Data).Timestamp(), departed)
 	} else if cursor.Totals().Count == 0 {
 		*k = knownOldest{}
 		return 0, true
@@ -119,7 +121,7 @@ func (q *Queue) LookUpOldest(s *State, until time.Time) int64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.active != nil {
-		q.oldest = knownOldest{m.Timestamp(), s.Counters.departed()}
+		q.oldest.set(m.Timestamp(), s.Counters.departed())
 	}
 	return m.Timestamp()
 }

@@ -29,10 +29,7 @@ const (
 type Advisor struct {
 	registry *Registry
 	name     string
-	// listeners counts the subscriptions that could hear an advisory. While there
-	// is none, an event costs one load.
-	listeners atomic.Int64
-	pending   chan func(*commit.Change)
+	pending  chan func(*commit.Change)
 	// producer and sequence give the messages their ids.
 	producer, sequence uint64
 }
@@ -55,10 +52,6 @@ func (a *Advisor) Announce(fill func(*commit.Change)) {
 	default:
 		a.registry.Retired.Unheard.Add(1)
 	}
-}
-
-func (a *Advisor) tell(of func(*queue.Queue), listener *queue.Queue) {
-	a.Announce(func(*commit.Change) { of(listener) })
 }
 
 func (a *Advisor) Run() {
@@ -105,7 +98,7 @@ func hearsAdvisories(sub *queue.Subscription) bool {
 
 // IsAdvising reports whether anyone may be listening. Callers ask before they make an Advisory.
 func (a *Advisor) IsAdvising() bool {
-	return (a.listeners.Load() > 0 || a.IsBound()) && a.registry.Rules.Load().Advisories
+	return (a.registry.Subscriptions.hearAdvisories() || a.IsBound()) && a.registry.Rules.Load().Advisories
 }
 
 // IsBound reports whether some binding asks for advisories. It hears of events, but is not told what exists.

@@ -183,9 +183,7 @@ func (r *Registry) Queue(d message.Destination) *queue.Queue {
 
 // FindOrMake makes anything that IsMadeByUse. It takes the write lock only for what does not exist or is dormant.
 func (r *Registry) FindOrMake(d message.Destination) (*queue.Queue, *Topic) {
-	r.mu.RLock()
-	q, t := r.destinations.findAwake(d)
-	if r.mu.RUnlock(); q != nil || t != nil {
+	if q, t := r.findExisting(d); q != nil || t != nil {
 		return q, t
 	}
 	r.mu.Lock()

@@ -3,8 +3,10 @@ package route
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ferrymq/ferry/core/internal/collect"
+	"github.com/ferrymq/ferry/core/internal/commit"
 	"github.com/ferrymq/ferry/core/internal/dispatch"
 	"github.com/ferrymq/ferry/core/internal/queue"
 	"github.com/ferrymq/ferry/core/internal/refusal"
@@ -21,11 +23,14 @@ type Subscriptions struct {
 	byKey map[queue.SubscriptionKey]*queue.Queue
 	// By pattern: those to topics, and those to temporary topics.
 	lasting, temporary collect.Trie[queue.Queue]
+	// listeners counts those that could hear an advisory. It is read with no lock, so that an event costs little while there is none.
+	listeners atomic.Int64
 }
 
+func (ss *Subscriptions) hearAdvisories() bool { return ss.listeners.Load() > 0 }
+
 func (ss *Subscriptions) findOrMakeLocked(want *Request) (*queue.Queue, error) {
-	r := ss.registry
-	sub := want.Subscription
+	r, sub := ss.registry, want.Subscription
 	switch old := ss.byKey[sub.SubscriptionKey]; {
 	case old != want.Existing:
 		return nil, ErrChanged
@@ -45,7 +50,8 @@ func (ss *Subscriptions) findOrMakeLocked(want *Request) (*queue.Queue, error) {
 	}
 	q := sub.NewQueue()
 	if q.Open(r.Shared); !sub.Durable && hearsAdvisories(sub) && r.Rules.Load().Advisories {
-		r.Advisor.tell(want.TellOfPresent, q)
+		tell := want.TellOfPresent
+		r.Advisor.Announce(func(*commit.Change) { tell(q) })
 	}
 	r.addLocked(q)
 	return q, nil
@@ -57,7 +63,7 @@ func (ss *Subscriptions) addLocked(q *queue.Queue) {
 		ss.byKey[sub.SubscriptionKey] = q
 	}
 	if hearsAdvisories(sub) { // It is to hear of the topics that it makes itself.
-		ss.registry.Advisor.listeners.Add(1)
+		ss.listeners.Add(1)
 	}
 	for _, d := range sub.Topics {
 		if !policy.IsPattern(d.Name) {
@@ -84,7 +90,7 @@ func (ss *Subscriptions) greetLocked(q *queue.Queue) {
 func (ss *Subscriptions) removeLocked(q *queue.Queue, counters *queue.Counters) {
 	sub := q.Subscription
 	if hearsAdvisories(sub) {
-		ss.registry.Advisor.listeners.Add(-1)
+		ss.listeners.Add(-1)
 	}
 	delete(ss.byID, q.ID)
 	delete(ss.byKey, sub.SubscriptionKey)
