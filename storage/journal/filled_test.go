@@ -157,6 +157,43 @@ func TestARefusedWriteDoesNotStartCopyingWithoutEnd(t *testing.T) {
 	})
 }
 
+func TestAJournalWithNothingToGainCopiesNothingOnAFullDisk(t *testing.T) {
+	for _, size := range []int{10, 200, 900, 5000} {
+		synctest.Test(t, func(t *testing.T) {
+			fs := vfs.NewMem()
+			fs.SetCapacity(smallDiskBytes)
+			r := newRig(t, amq.Kind(), tiny(fs))
+			q := r.queue("orders")
+			for range 300 {
+				r.send(q, 1, size)
+			}
+			must(t, vfs.WriteFile(fs, otherFile, make([]byte, smallDiskBytes-fs.Used()-smallDiskReserve/2)))
+			var segments atomic.Int64
+			fs.SetHook(func(op vfs.Op) error {
+				if op.Kind == "create" && strings.Contains(op.Path, "spare") && segments.Add(1) > 3000 {
+					return syscall.EIO // It ends copying that would not end.
+				}
+				return nil
+			})
+			wantRoom := func() (segmentsMade int64) {
+				before := segments.Load()
+				for range 10 {
+					time.Sleep(2 * time.Second)
+					if _, ok := r.store.Reserve(storage.Need{Bytes: 1, Queues: 1}); ok {
+						t.Fatal("the disk has room")
+					}
+				}
+				return segments.Load() - before
+			}
+			if first, later := wantRoom(), wantRoom(); later > 0 {
+				t.Errorf("with messages of %d bytes it made %d segments, and then %d more", size, first, later)
+			}
+			fs.SetHook(nil)
+			r.check()
+		})
+	}
+}
+
 func TestAStoreOfOneSegmentIsConsumedFromAFullDisk(t *testing.T) {
 	for _, count := range []int{300, 400} {
 		onSmallDisk(t, fmt.Sprint(count), func(r *rig, fs *vfs.Mem) {

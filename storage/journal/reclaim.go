@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -25,9 +24,6 @@ type reclaimer struct {
 	checkpoints *checkpointer
 	// immovable is the last segment that was logged as too large to move.
 	immovable int64
-	// lapEnd, unless 0, is the segment that was last when eager copying began. There is none before restUntil.
-	lapEnd    int64
-	restUntil time.Time
 }
 
 // reclaim deletes the oldest segments if nothing in them is live, or else moves what is
@@ -158,34 +154,19 @@ func (r *reclaimer) wasteful(segments []segment, live map[int64]int64, catalogBy
 	sp := r.disk.space
 	short, liveBytes, waste := sp.isShort(), catalogBytes, -catalogBytes
 	for _, g := range segments {
-		liveBytes, waste = liveBytes+live[g.number], waste+g.end-live[g.number]
+		kept := live[g.number] + sp.framing(live[g.number])
+		liveBytes, waste = liveBytes+kept, waste+g.end-kept
 		if short && waste > liveBytes+sp.smallBytes {
 			return true
 		}
 	}
-	if len(segments) > 0 && r.isEager(segments[0].number) {
+	if sp.full.Load() && sp.isWanted() || sp.refused.Load() {
 		return waste > min(liveBytes/8, sp.segmentBytes/4)+sp.smallBytes
 	}
 	if short {
 		return waste > liveBytes/8+sp.smallBytes
 	}
 	return waste > liveBytes+sp.segmentBytes
-}
-
-// isEager reports whether even a little waste is to be copied away. The copies' own frames may be as much,
-// so it rests once it has been through the whole log, and the maintainer looks at the disk again.
-func (r *reclaimer) isEager(oldest int64) bool {
-	sp := r.disk.space
-	if r.lapEnd != 0 && oldest > r.lapEnd {
-		r.lapEnd, r.restUntil = 0, time.Now().Add(wantedFor)
-	}
-	eager := (sp.full.Load() && sp.isWanted() || sp.refused.Load()) && !time.Now().Before(r.restUntil)
-	if !eager {
-		r.lapEnd = 0
-	} else if r.lapEnd == 0 {
-		r.lapEnd = r.state.position().Segment
-	}
-	return eager
 }
 
 // trim deletes the segments before first, once the log can do without them.

@@ -112,6 +112,15 @@ func (sp *space) prepare() error {
 // also the most that this leaves unused at the end of a segment.
 func (sp *space) chunkBytes() int64 { return min(frameBytes, sp.smallBytes/4) }
 
+// framing is the most that a copy of a segment's live bytes writes beside them: a header, a frame
+// for each chunk, and the trim that follows. No copying gets rid of that much, so it is not waste.
+func (sp *space) framing(liveBytes int64) int64 {
+	if liveBytes == 0 {
+		return 0
+	}
+	return segmentHeaderBytes + (liveBytes/sp.chunkBytes()+1)*frameHeaderBytes + trimBytes
+}
+
 // copyOverhead allows for the frames and the unused ends that a copy of so many bytes adds.
 func copyOverhead(bytes int64) int64 { return bytes / 8 }
 
