@@ -42,11 +42,11 @@ type client struct {
 	// since is when it logged in, and hasReplayed says that it has since done something new.
 	since       time.Time
 	hasReplayed bool
-	// droppedAt, unless zero, is when it last rejected a delivery as a duplicate. dropTimer wakes the reader for that.
-	droppedAt time.Time
-	dropTimer *time.Timer
-
-	prefetchWait prefetchWait
+	// dropExpiry follows the latest delivery that it rejected as a duplicate.
+	dropExpiry alarm
+	// prefetchReview is set while it has yet to give its consumers their prefetch back, and reminded once it has been told.
+	prefetchReview alarm
+	reminded       bool
 	// base is added to a delivery's tag to give its BrokerSequence. It is random,
 	// so that a number from before a reconnection is not taken for one of this socket.
 	base int64

@@ -143,7 +143,7 @@ func subscribeError(info *wire.ConsumerInfo, err error) error {
 
 // controlConsumer changes a prefetch. A client that has reconnected starts each consumer with none, and then gives the real one.
 func (c *conn) controlConsumer(control *wire.ConsumerControl) error {
-	c.prefetchWait = prefetchWait{}
+	c.prefetchReview.clear()
 	s := c.consumers[keyOf(&control.Consumer)]
 	if s == nil {
 		return nil

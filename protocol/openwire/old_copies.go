@@ -118,20 +118,14 @@ func (s *consumer) hasDroppedAllBetween(first, last core.Tag) bool {
 }
 
 // awaitOldCopies starts the time after which expireDropped acts.
-func (c *conn) awaitOldCopies() {
-	if c.droppedAt = time.Now(); c.dropTimer == nil {
-		c.dropTimer = time.AfterFunc(oldCopyPatience, c.Socket.Resume)
-	} else {
-		c.dropTimer.Reset(oldCopyPatience)
-	}
-}
+func (c *conn) awaitOldCopies() { c.dropExpiry.set(oldCopyPatience, c.Socket) }
 
 // expireDropped is for consumers that have had nothing since. A program that holds an old copy in a transaction has one open.
 func (c *conn) expireDropped() {
-	if c.droppedAt.IsZero() || len(c.transactions) > 0 || time.Since(c.droppedAt) < oldCopyPatience {
+	if !c.dropExpiry.isDue() || len(c.transactions) > 0 {
 		return
 	}
-	c.droppedAt = time.Time{}
+	c.dropExpiry.clear()
 	for _, s := range c.consumers {
 		if !s.isTransacted {
 			s.endDropped()

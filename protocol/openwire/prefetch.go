@@ -18,32 +18,26 @@ const prefetchPatience = 3 * time.Second
 
 var errPrefetchForgotten = errors.New("the client has not given its consumers their prefetch back since it reconnected, and will do so only by reconnecting")
 
-// prefetchWait is zero unless the client has yet to give it back.
-type prefetchWait struct {
-	due      time.Time
-	reminded bool
-}
-
 // awaitPrefetch looks at the consumer that watches temporary destinations. Any other may have no prefetch by its program's choice.
 func (c *conn) awaitPrefetch(watcher *wire.ConsumerInfo) {
-	if c.reconnected && watcher.Prefetch == 0 && c.prefetchWait.due.IsZero() {
+	if c.reconnected && watcher.Prefetch == 0 && !c.prefetchReview.isSet() {
 		c.reviewPrefetchLater(false)
 	}
 }
 
 func (c *conn) reviewPrefetchLater(reminded bool) {
-	c.prefetchWait = prefetchWait{time.Now().Add(prefetchPatience), reminded}
-	time.AfterFunc(prefetchPatience, c.Socket.Resume)
+	c.reminded = reminded
+	c.prefetchReview.set(prefetchPatience, c.Socket)
 }
 
 func (c *conn) reviewPrefetch() {
-	switch w := c.prefetchWait; {
-	case w.due.IsZero() || time.Now().Before(w.due):
+	switch {
+	case !c.prefetchReview.isDue():
 	case !c.hasPullingConsumer():
-		c.prefetchWait = prefetchWait{}
-	case c.Intake.IsFull(): // The client's word may be unread, behind sends that wait for room.
+		c.prefetchReview.clear()
+	case c.IsPaused(): // The client's word may be unread.
 		c.reviewPrefetchLater(false)
-	case !w.reminded:
+	case !c.reminded:
 		nobody := wire.ID{Kind: wire.TypeConsumerID, Connection: c.login.id, Session: connectionSession, Number: -1}
 		c.reply(frontend.ForNothing, &wire.MessageDispatch{Consumer: nobody})
 		c.reviewPrefetchLater(true)

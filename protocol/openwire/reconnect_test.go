@@ -1,9 +1,11 @@
 package openwire
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/core"
 	wire "github.com/ferrymq/ferry/protocol/internal/openwirecodec"
 )
 
@@ -233,6 +235,44 @@ func TestAClientThatKeepsItsPrefetchBackIsRemindedAndThenMadeToReconnect(t *test
 		})
 	}
 }
+
+func TestAClientIsNotBlamedForAPrefetchThatIsUnread(t *testing.T) {
+	large := strings.Repeat(".", 2*maxParkedBytes)
+	for name, block := range map[string]func(*rig, *peer) (unblock func()){
+		"behind sends that wait": func(r *rig, p *peer) func() {
+			p.send("full", big("a"))
+			p.write(p.message(1, "full", big("b")))
+			return func() { r.drain("full", "a b") }
+		},
+		"behind a message that there is no memory to read": func(r *rig, _ *peer) func() {
+			other, err := r.broker.Connect(core.ClientInfo{}, idleClient{})
+			r.must(err)
+			other.Reserve(int(r.broker.Limits().MemoryBytes))
+			return func() { r.must(other.Close()) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, roomForOne(nil), func(r *rig) {
+				p := r.restoreWatcher(0)
+				p.consume("q", 0)
+				unblock := block(r, p)
+				sent := p.upload(p.message(1, "other", large))
+				time.Sleep(10 * prefetchPatience)
+				p.wantNothing()
+
+				unblock()
+				p.wantResponse(sent)
+				time.Sleep(prefetchPatience)
+				want[*wire.MessageDispatch](p) // The reminder comes once it is deserved.
+			})
+		})
+	}
+}
+
+type idleClient struct{ core.Client }
+
+func (idleClient) Wake(bool)   {}
+func (idleClient) Evict(error) {}
 
 func TestAClientWhoseConsumersLackNothingIsLeftAlone(t *testing.T) {
 	for _, prefetch := range []struct{ watcher, consumer int32 }{{1000, 0}, {0, 10}} {

@@ -55,6 +55,7 @@ type Conn struct {
 	shared  *Shared
 	options *Options
 	hinted  map[string]bool
+	paused  bool
 
 	// Mu guards Deliveries, and whatever else the front-end's writer uses.
 	Mu         sync.Mutex
@@ -82,15 +83,20 @@ func (c *Conn) Run(shared *Shared, socket *transport.Conn, options *Options, han
 
 // pauseUntil flushes, and then reads nothing until done. Whatever makes that true must call Resume.
 func (c *Conn) pauseUntil(done func() bool) error {
+	defer func() { c.paused = false }()
 	for {
 		if err := c.Flush(); err != nil || done() {
 			return err
 		}
+		c.paused = true
 		if err := c.Socket.PauseUnlessGone(c.Session != nil && c.Session.HasConsumers()); err != nil {
 			return err
 		}
 	}
 }
+
+// IsPaused reports, to BeforeFlush, that reading has paused, so that the client may have sent more than has been seen.
+func (c *Conn) IsPaused() bool { return c.paused }
 
 // Connect opens the core's session for a client that has logged in. It fills in what the listener decides.
 func (c *Conn) Connect(info core.ClientInfo) error {
