@@ -92,7 +92,7 @@ func (d *disk) openLog(ctx context.Context) error {
 			_ = store.Close() // err is the one to report
 		}
 	}
-	if err != nil && ctx.Err() == nil && !vfs.IsFull(err) {
+	if err != nil && ctx.Err() == nil && !vfs.IsFull(err) && !vfs.IsShortage(err) {
 		return fmt.Errorf("the node's copy of the cluster's log does not open: %w. Do not repair it: %s", err, adviseEmptying)
 	}
 	return err
@@ -115,7 +115,7 @@ func (d *disk) openAsMember(ctx context.Context) (storage.Store, error) {
 	}
 	d.removeOtherStores()
 	local, err := d.openStore(ctx, d.value(storeKey))
-	if err == nil || ctx.Err() != nil || d.log.Checkpoint().Index == 0 {
+	if err == nil || ctx.Err() != nil || vfs.IsShortage(err) || d.log.Checkpoint().Index == 0 {
 		return local, err
 	}
 	d.common.Log.Error().Err(err).Msg("the node's store does not open, and is to be replaced with a copy of another node's")

@@ -259,6 +259,52 @@ func TestALeaderThatFindsDamageEndsItsTermAndIsMended(t *testing.T) {
 	})
 }
 
+// starvedFS opens no file within a folder, as when the process has too many open.
+type starvedFS struct {
+	vfs.FS
+	folder *atomic.Pointer[string]
+}
+
+func (fs starvedFS) Open(path string) (vfs.File, error) {
+	if folder := fs.folder.Load(); folder != nil && strings.Contains(path, *folder) {
+		return nil, fmt.Errorf("open %s: %w", path, syscall.EMFILE)
+	}
+	return fs.FS.Open(path)
+}
+
+func TestTooManyOpenFilesAreNotDamage(t *testing.T) {
+	bubble(t, func(r *rig) {
+		var starved atomic.Pointer[string]
+		r.tune = func(o *Options) { o.Journal.FS = starvedFS{o.Journal.FS, &starved} }
+		term := r.form()
+		r.pour(term, 20, 1<<10, true)
+		time.Sleep(2 * checkpointInterval)
+		name, store := nameOf(term), term.node.disk.value(storeKey)
+		starved.Store(&store)
+		r.wantError(r.model.Diff(term), syscall.EMFILE.Error())
+		starved.Store(nil)
+		if time.Sleep(10 * time.Second); term.node.disk.value(storeKey) != store {
+			r.Error("the store was replaced after a read")
+		}
+
+		r.kill(name)
+		for _, folder := range []string{firstStoreFolder, logFolder} {
+			starved.Store(&folder)
+			common, options := r.optionsOf(name)
+			n, err := Open(r.Context(), common, options)
+			if !errors.Is(err, syscall.EMFILE) || strings.Contains(err.Error(), adviseEmptying) {
+				r.Errorf("while no file in %s opens, the start gave %v", folder, err)
+			}
+			if err == nil {
+				r.must(n.Close())
+			}
+		}
+		starved.Store(nil)
+		r.start(name)
+		r.verifyAll(r.lead())
+	})
+}
+
 func TestDamageIsNotCopiedToANewNode(t *testing.T) {
 	for damaged := range 2 {
 		bubble(t, func(r *rig) {

@@ -70,6 +70,11 @@ func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }
 
+// IsShortage reports whether an error is for lack of file descriptors or of memory. That passes, and says nothing of the file.
+func IsShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EAGAIN)
+}
+
 // ReadFile returns a file's content.
 func ReadFile(fs FS, path string) ([]byte, error) {
 	f, err := fs.Open(path)

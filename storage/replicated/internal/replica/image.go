@@ -12,9 +12,9 @@ import (
 	"github.com/ferrymq/ferry/storage/vfs"
 )
 
-// Note looks at the outcome of a read, and returns it. A store that cannot be read is to be replaced.
+// Note looks at the outcome of a read, and returns it. A store that cannot be read is to be replaced, unless the cause passes.
 func (r *Replica) Note(err error) error {
-	if err != nil && !errors.Is(err, storage.ErrClosed) && !errors.Is(err, context.Canceled) && !vfs.IsFull(err) {
+	if err != nil && !errors.Is(err, storage.ErrClosed) && !errors.Is(err, context.Canceled) && !vfs.IsFull(err) && !vfs.IsShortage(err) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.damage == nil {
