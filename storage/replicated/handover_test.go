@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/vfs"
 )
@@ -83,6 +85,24 @@ func TestTheLeaseFollowsTheShortestElectionTimeout(t *testing.T) {
 			r.Fatal("the founder does not lead")
 		}
 		r.lead("b", "c")
+		if left := time.Until(old.Status().LeaseEnds); left > 0 {
+			r.Errorf("another node serves, and the old lease lasts for %v more", left)
+		}
+	})
+}
+
+// Raft's request to take the lead names no term, and may arrive long after the handover was given up.
+func TestALateHandoverElectsNoOneDuringTheOldLease(t *testing.T) {
+	bubble(t, func(r *rig) {
+		old := r.form()
+		r.write(old, 1)
+		others := r.others(old)
+		r.isolate(nameOf(old))
+		to, _ := old.node.server(others[0])
+		request := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+		carrier := r.nodes[others[1]].consensus.Load().transport                        // The request has left the leader before the cut.
+		go carrier.TimeoutNow(to.ID, to.Address, request, new(raft.TimeoutNowResponse)) //nolint:errcheck // It may be refused.
+		r.lead(others...)
 		if left := time.Until(old.Status().LeaseEnds); left > 0 {
 			r.Errorf("another node serves, and the old lease lasts for %v more", left)
 		}

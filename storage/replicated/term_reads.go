@@ -93,6 +93,8 @@ func (t *Term) Status() storage.Status {
 	}
 	if status.LeaseEnds = n.progress.leaseEnd(); t.fenced.Err() != nil {
 		status.Err, status.LeaseEnds = t.err(), n.progress.epoch
+	} else if !n.leadsIn(t.proposer.Term) { // The fence is on its way.
+		status.LeaseEnds = n.progress.epoch
 	} else if err := n.disk.log.Status().Err; err != nil {
 		status.Err = err
 	}

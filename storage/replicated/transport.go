@@ -53,13 +53,23 @@ func (t *transport) passCallsOn() {
 	for done := t.node.ctx.Done(); ; {
 		select {
 		case call := <-t.NetworkTransport.Consumer():
-			select {
-			case t.calls <- call:
-			case <-done:
+			if _, isHandover := call.Command.(*raft.TimeoutNowRequest); isHandover {
+				t.node.running.Go(func() { t.acceptHandover(call) })
+			} else if req, isVote := call.Command.(*raft.RequestVoteRequest); isVote && asksToStepDown(req) {
+				t.node.running.Go(func() { t.stepDown(req, call) })
+			} else {
+				t.passOn(call)
 			}
 		case <-done:
 			return
 		}
+	}
+}
+
+func (t *transport) passOn(call raft.RPC) {
+	select {
+	case t.calls <- call:
+	case <-t.node.ctx.Done():
 	}
 }
 
