@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -43,11 +44,13 @@ func TestBenchRunsOverOpenWireOnActiveMQ(t *testing.T) {
 		"--topic --persistent=false --consumers 2": 600,
 		"--topic --durable --consumers 2":          600,
 	} {
-		output, status := harness.Run(t, strings.Fields("bench --json --count 300 --url tcp://"+peer.OpenWire+" "+flags)...)
+		var stdout bytes.Buffer // A slow run shows its progress on standard error.
+		cmd := harness.Command(harness.Binary(t), strings.Fields("bench --json --count 300 --url tcp://"+peer.OpenWire+" "+flags)...)
+		cmd.Stdout = &stdout
+		status := harness.Spawn(t, cmd).Wait()
 		var report struct{ Received int }
-		start := max(strings.Index(output, "{"), 0) // A slow run shows its progress first.
-		if err := json.Unmarshal([]byte(output[start:]), &report); err != nil || status != 0 || report.Received != received {
-			t.Errorf("%s: status %d, want %d received:\n%s", flags, status, received, output)
+		if err := json.Unmarshal(stdout.Bytes(), &report); err != nil || status != 0 || report.Received != received {
+			t.Errorf("%s: status %d, want %d received:\n%s", flags, status, received, &stdout)
 		}
 	}
 }
