@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"sync"
 	"syscall"
 	"time"
 
@@ -22,14 +21,12 @@ import (
 // just one blocking read and one write for each of 5,000 messages a second.
 func probePacedRelay(ctx context.Context, length time.Duration) (float64, error) {
 	const interval = time.Second / 5000
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, hangUp := context.WithTimeout(ctx, length+time.Minute)
-	defer hangUp()
-	source, relayIn, inErr := connectedPair(ctx)
-	relayOut, sink, outErr := connectedPair(ctx)
-	if err := errors.Join(inErr, outErr); err != nil {
-		return 0, err
+	probe := newSocketProbe(ctx, length)
+	defer probe.end()
+	source, relayIn := probe.pair()
+	relayOut, sink := probe.pair()
+	if probe.err != nil {
+		return 0, probe.err
 	}
 	in, err := relayIn.(*net.TCPConn).File()
 	if err != nil {
@@ -39,7 +36,7 @@ func probePacedRelay(ctx context.Context, length time.Duration) (float64, error)
 	if err := syscall.SetNonblock(int(in.Fd()), false); err != nil {
 		return 0, err
 	}
-	running.Go(func() {
+	probe.Go(func() {
 		defer func() { _ = source.Close() }()
 		body, began := noise(1), time.Now()
 		for due := interval; due <= length; due += interval {
@@ -49,7 +46,7 @@ func probePacedRelay(ctx context.Context, length time.Duration) (float64, error)
 			}
 		}
 	})
-	running.Go(func() { _, _ = plainCopy(io.Discard, sink, kibibyte) }) // until the hang-up
+	probe.Go(func() { _, _ = plainCopy(io.Discard, sink, kibibyte) }) // until the hang-up
 
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -72,28 +69,26 @@ func probeConfirms(ctx context.Context, producers int, length time.Duration) (fl
 		return 0, err
 	}
 	defer remove()
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, hangUp := context.WithTimeout(ctx, length+time.Minute)
-	defer hangUp()
+	probe := newSocketProbe(ctx, length)
+	defer probe.end()
 
-	toConsumer, consumer, err := connectedPair(ctx)
-	if err != nil {
-		return 0, err
+	toConsumer, consumer := probe.pair()
+	if probe.err != nil {
+		return 0, probe.err
 	}
-	running.Go(func() { answerReads(consumer, func() { _, _ = consumer.Write([]byte{0}) }) })
-	running.Go(func() { answerReads(toConsumer, func() {}) })
+	probe.Go(func() { answerReads(consumer, func() { _, _ = consumer.Write([]byte{0}) }) })
+	probe.Go(func() { answerReads(toConsumer, func() {}) })
 	waiting, body := make(chan net.Conn, producers), noise(1)
 	for range producers {
-		producer, toProducer, err := connectedPair(ctx)
-		if err != nil {
-			return 0, err
+		producer, toProducer := probe.pair()
+		if probe.err != nil {
+			return 0, probe.err
 		}
 		send := func() { _, _ = producer.Write(body) } // A failure shows as a stall.
-		running.Go(func() { send(); answerReads(producer, send) })
-		running.Go(func() { answerReads(toProducer, func() { waiting <- toProducer }) })
+		probe.Go(func() { send(); answerReads(producer, send) })
+		probe.Go(func() { answerReads(toProducer, func() { waiting <- toProducer }) })
 	}
-	return commitGroups(ctx, file, waiting, toConsumer, length)
+	return commitGroups(probe.ctx, file, waiting, toConsumer, length)
 }
 
 // answerReads calls answer after each read, until the connection closes.

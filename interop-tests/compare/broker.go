@@ -5,7 +5,6 @@ package compare
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,7 +52,7 @@ type broker struct {
 	webSocket                           string
 	trust                               *tls.Config
 
-	nodes              []*harness.Process
+	nodes              nodes
 	launched, accepted time.Time
 	// clusterRounds counts the rounds on a cluster, which share one queue.
 	clusterRounds uint16
@@ -80,13 +78,13 @@ func (b *broker) isJVM() bool   { return b.name == activeMQ || b.name == artemis
 func (b *broker) start() error {
 	if b.cluster != nil {
 		b.nodes = b.cluster.start()
-		b.t.Cleanup(b.kill)
+		b.t.Cleanup(func() { b.nodes.kill() })
 		return nil
 	}
 	cmd := b.command()
 	b.launched = time.Now()
 	b.nodes = []*harness.Process{harness.Spawn(b.t, cmd)}
-	b.t.Cleanup(b.kill)
+	b.t.Cleanup(func() { b.nodes.kill() })
 	err := b.awaitServing(b.nodes[0], b.launched)
 	b.accepted = time.Now()
 	return err
@@ -135,20 +133,6 @@ func (b *broker) identify() (string, error) {
 
 func (b *broker) noteVersion(version string) { b.report.Versions[b.name] = version + b.runtime }
 
-// kill sends SIGKILL to the broker's whole tree, and waits until it is gone.
-func (b *broker) kill() {
-	var tree []int
-	for _, node := range b.nodes {
-		if node.Running() {
-			tree = append(tree, processTree(node.PID())...)
-			node.Kill()
-		}
-	}
-	for deadline := time.Now().Add(10 * time.Second); slices.ContainsFunc(tree, isRunning) && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
-}
-
 func (b *broker) endpoint(over bench.Protocol) bench.Endpoint {
 	if b.native != nil {
 		return b.native.endpoint()
@@ -162,53 +146,6 @@ func (b *broker) endpoint(over bench.Protocol) bench.Endpoint {
 		e.Address, e.TLS = b.secure, b.trust
 	}
 	return e
-}
-
-// routes names destinations that nothing has used before, except that a set of
-// many is made once: a broker would otherwise hold more of them in each round.
-func (b *broker) routes(s shape) []bench.Route {
-	stem, declared := b.manyQueues[s.destinations]
-	if !declared {
-		stem = "compare" + rand.Text()[:8]
-	}
-	if s.destinations > 1 {
-		b.manyQueues[s.destinations] = stem
-	}
-	var names []string
-	var routes []bench.Route
-	for i := range max(s.destinations, 1) {
-		name := fmt.Sprint(stem, ".", i)
-		route := bench.Route{To: b.spell(name, s.Topic, s.in), From: b.spell(name, s.Topic, s.out)}
-		if s.wildcards {
-			route.To, route.From = route.To+".x", route.From+".*"
-		}
-		names, routes = append(names, name), append(routes, route)
-	}
-	if b.name == rabbitMQ && !s.Topic && !declared {
-		b.declare(names, s.Persistent)
-	} else if b.native != nil && s.Persistent {
-		b.native.declare(names[0])
-	}
-	return routes
-}
-
-func (b *broker) spell(name string, topic bool, over bench.Protocol) string {
-	switch {
-	case b.native != nil:
-		return name
-	case topic:
-		return "/topic/" + name
-	case over == bench.AMQP091:
-		return name
-	case b.name == rabbitMQ && over == bench.AMQP:
-		return "/queues/" + name
-	case b.name == rabbitMQ:
-		return "/amq/queue/" + name
-	case over == bench.AMQP && b.name != artemis: // which would make a topic of a bare name
-		return name
-	default:
-		return "/queue/" + name
-	}
 }
 
 // declare makes RabbitMQ's queues.

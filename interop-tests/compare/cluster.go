@@ -25,7 +25,7 @@ type cluster interface {
 // onClusters measures confirmed sends alone, because the brokers differ in what an acknowledgement promises.
 func onClusters() []workload {
 	row := func(name string, producers, outstanding int) workload {
-		return workload{name: "cluster-" + name, round: (*broker).clusterTraffic, setup: setup{cluster: true},
+		return workload{name: "cluster-" + name, round: clusterTrafficRound, setup: setup{cluster: true},
 			shape: shape{Load: bench.Load{Producers: producers, Persistent: true, Confirms: outstanding}},
 			peers: []string{rabbitMQ, natsServer}, targets: []report.Target{times(rate, 2)}}
 	}
@@ -35,23 +35,23 @@ func onClusters() []workload {
 	return []workload{row("1", 1, 1), sixteen, row("pipelined", 1, 256), relayed}
 }
 
-func (b *broker) newCluster() cluster {
+func (b installer) newCluster() cluster {
 	switch b.name {
 	case rabbitMQ:
-		return rabbitMQCluster{b, peers.NewRabbitMQCluster(b.t, b.rabbitMQOptions(rabbitMQQuiet))}
+		return rabbitMQCluster{b.broker, peers.NewRabbitMQCluster(b.t, b.rabbitMQOptions(rabbitMQQuiet))}
 	case natsServer:
-		return newNATSCluster(b)
+		return newNATSCluster(b.broker)
 	default:
-		return ferryCluster{b, harness.NewCluster(b.t, harness.Options{Config: fmt.Sprintf("http: {profiles: %t}", b.isProfiled())})}
+		return ferryCluster{b.broker, harness.NewCluster(b.t, harness.Options{Config: fmt.Sprintf("http: {profiles: %t}", b.isProfiled())})}
 	}
 }
 
-func (b *broker) clusterTraffic(w workload) ([]report.Figure, error) {
+func clusterTrafficRound(b generator, w workload) ([]report.Figure, error) {
 	return b.clusterRound(w.shape, b.length)
 }
 
 // clusterRound times the sends, and then reads every one of them back.
-func (b *broker) clusterRound(s shape, length time.Duration) ([]report.Figure, error) {
+func (b generator) clusterRound(s shape, length time.Duration) ([]report.Figure, error) {
 	b.clusterRounds++
 	leader, follower := b.cluster.settle()
 	load := s.Load

@@ -147,7 +147,7 @@ func (c *comparison) coldRound(t *testing.T, w workload, name string) (figures [
 	t.Run("round", func(t *testing.T) {
 		b := c.prepare(t, name, w.setup)
 		if err = b.start(); err == nil {
-			figures, err = w.round(b, w)
+			figures, err = w.round(generator{b}, w)
 		}
 		if err != nil && name != report.Beside {
 			t.Fail() // which shows the broker's output
@@ -162,14 +162,14 @@ func (c *comparison) warmRounds(b *broker, w workload) ([]report.Figure, error) 
 			return nil, err
 		}
 	}
-	if err := b.warm(w); err != nil {
+	if err := (warmer{generator{b}}).warm(w); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
 	}
 	syscall.Sync()
-	figures, err := c.repeat(b.name, c.roundsOf(w), func() ([]report.Figure, error) { return w.round(b, w) })
+	figures, err := c.repeat(b.name, c.roundsOf(w), func() ([]report.Figure, error) { return w.round(generator{b}, w) })
 	if err == nil && !w.long && b.isProfiled() { // a round of its own, since profiling costs a little
 		err = b.profile(w.name, c.length, func() error {
-			_, err := w.round(b, w)
+			_, err := w.round(generator{b}, w)
 			return err
 		})
 	}

@@ -37,14 +37,14 @@ func furtherGrowth() (all []workload) {
 	}
 	delayed := func(distinct int64) func(int) workload {
 		return func(n int) workload {
-			round := func(b *broker, w workload) ([]report.Figure, error) { return b.delayed(w, distinct) }
+			round := func(b generator, w workload) ([]report.Figure, error) { return delayedRound(b, w, distinct) }
 			return workload{round: round, shape: filling.counted(int64(n)), cold: true}
 		}
 	}
 	series("delayed", []int{20_000, 200_000, million}, delayed(1), cpu)
 	series("delayed-scattered", []int{20_000, 200_000}, delayed(1009), cpu)
 	series("durables", []int{100, 1000, 10_000}, func(n int) workload {
-		return workload{round: func(b *broker, w workload) ([]report.Figure, error) { return b.durables(w.name, n) }, cold: true}
+		return workload{round: func(b generator, w workload) ([]report.Figure, error) { return durablesRound(b, w.name, n) }, cold: true}
 	}, makingCPU, onlineCPU, fillCPU, drainCPU)
 	for _, kind := range []struct {
 		name, form string
@@ -75,19 +75,19 @@ func abbreviate(n int) string {
 }
 
 // cost returns the microseconds of CPU that one ferry spends on each of count things during work.
-func (b *broker) cost(name string, count int, work func() error) (float64, error) {
+func (b generator) cost(name string, count int, work func() error) (float64, error) {
 	var used time.Duration
 	err := b.profile(name, b.length, func() error {
-		before := b.cpu()
-		defer func() { used = b.cpu() - before }()
+		before := b.nodes.cpu()
+		defer func() { used = b.nodes.cpu() - before }()
 		return work()
 	})
 	return micros(used) / float64(count), err
 }
 
-// delayed sends messages with so many distinct delays, which are long enough that all wait at once.
+// delayedRound sends messages with so many distinct delays, which are long enough that all wait at once.
 // The delays grow with the count, so that messages fall due at the same pace at any size.
-func (b *broker) delayed(w workload, distinct int64) ([]report.Figure, error) {
+func delayedRound(b generator, w workload, distinct int64) ([]report.Figure, error) {
 	const stride, perMillisecond = 389, 125
 	load := b.load(w.shape)
 	load.Count, load.AnyOrder = int64(b.scaled(int(load.Count))), true
@@ -103,18 +103,18 @@ func (b *broker) delayed(w workload, distinct int64) ([]report.Figure, error) {
 		}
 		return err
 	})
-	return []report.Figure{figure(cpu, cost), figure(peakMemory, b.peakMiB())}, err
+	return []report.Figure{figure(cpu, cost), figure(peakMemory, b.nodes.peakMiB())}, err
 }
 
-// durables makes subscriptions to one topic, publishes to them while they are online and
+// durablesRound makes subscriptions to one topic, publishes to them while they are online and
 // then while they are not, and drains them. Each size has the same number of deliveries.
-func (b *broker) durables(name string, count int) (figures []report.Figure, err error) {
+func durablesRound(b generator, name string, count int) (figures []report.Figure, err error) {
 	const connections, deliveries = 10, 400_000
 	messages := max(b.scaled(deliveries)/count, 1)
 	load := b.load(shape{Load: bench.Load{Producers: 1, Topic: true, Persistent: true, Confirms: 8, Count: int64(messages)}})
 	subscribers := make([]durableSubscriber, connections)
 	for i := range subscribers {
-		subscribers[i] = durableSubscriber{broker: b, clientID: strconv.Itoa(i), topic: load.Routes[0].From, subscriptions: count / connections}
+		subscribers[i] = durableSubscriber{broker: b.broker, clientID: strconv.Itoa(i), topic: load.Routes[0].From, subscriptions: count / connections}
 	}
 	each := func(act func(*durableSubscriber)) {
 		for i := range subscribers {
@@ -156,7 +156,7 @@ func (b *broker) durables(name string, count int) (figures []report.Figure, err 
 			return nil
 		})
 	})
-	return append(figures, figure(peakMemory, b.peakMiB())), err
+	return append(figures, figure(peakMemory, b.nodes.peakMiB())), err
 }
 
 // A durableSubscriber is one connection with many durable subscriptions.

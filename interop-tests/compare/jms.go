@@ -20,7 +20,7 @@ var java = &language{
 	command: func(t *testing.T) *exec.Cmd {
 		return javaCommand(t, []string{"openwire", "jms"}, "-Xms512M", "-Xmx512M", "-XX:+UseParallelGC", harness.ClientPath(t, "openwire", "Load.java"))
 	},
-	round: func(b *broker, s shape) []any {
+	round: func(b generator, s shape) []any {
 		url, destination := b.jmsURL(s), "compare"+rand.Text()[:8]
 		if s.in == bench.AMQP {
 			destination = b.routes(s)[0].To
@@ -29,7 +29,7 @@ var java = &language{
 	},
 }
 
-func (b *broker) jmsURL(s shape) string {
+func (b generator) jmsURL(s shape) string {
 	switch {
 	case s.in == bench.AMQP && s.Persistent:
 		return "amqp://" + b.amqp + "?jms.username=guest&jms.password=guest"

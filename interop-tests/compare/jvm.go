@@ -24,7 +24,7 @@ import (
 //go:embed activemq.xml artemis.xml
 var templates embed.FS
 
-func (b *broker) render(name, file string, data any) {
+func (b installer) render(name, file string, data any) {
 	var text strings.Builder
 	harness.Must(b.t, template.Must(template.ParseFS(templates, name)).Execute(&text, data))
 	harness.Must(b.t, errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(text.String()), 0o600)))
@@ -36,7 +36,7 @@ func javaCommand(t *testing.T, folders []string, args ...string) *exec.Cmd {
 }
 
 // prepareJVM gives a broker its addresses and its command.
-func (b *broker) prepareJVM(at site, folder string, args ...string) {
+func (b installer) prepareJVM(at site, folder string, args ...string) {
 	b.stomp, b.amqp = loopback.FreeAddr(b.t), loopback.FreeAddr(b.t)
 	if at.openWire {
 		b.openWire = loopback.FreeAddr(b.t)
@@ -50,7 +50,7 @@ func (b *broker) prepareJVM(at site, folder string, args ...string) {
 }
 
 // prepareActiveMQ gives it the heap of Apache's start script. skipMetadataUpdate makes it sync with fdatasync.
-func (b *broker) prepareActiveMQ(at site) {
+func (b installer) prepareActiveMQ(at site) {
 	b.prepareJVM(at, "activemq6", "-Xms64M", "-Xmx2G", "-Dorg.apache.activemq.kahaDB.files.skipMetadataUpdate=true",
 		"org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:activemq.xml")
 	stomp := "stomp://" + b.stomp
@@ -73,7 +73,7 @@ func (b *broker) prepareActiveMQ(at site) {
 }
 
 // prepareArtemis gives it the flags of the start script that its create command writes, with the fixed heap that its manual advises.
-func (b *broker) prepareArtemis(at site) {
+func (b installer) prepareArtemis(at site) {
 	libraries := "-Djava.library.path=" + at.Dir
 	b.unpackJournalLibrary(at.Dir)
 	if b.journalTimeout == "" {
@@ -94,7 +94,7 @@ func (b *broker) prepareArtemis(at site) {
 }
 
 // unpackJournalLibrary takes the code of Artemis's ASYNCIO journal out of its jar.
-func (b *broker) unpackJournalLibrary(dir string) {
+func (b installer) unpackJournalLibrary(dir string) {
 	const library = "libartemis-native-64.so"
 	jars, _ := filepath.Glob(harness.ClientPath(b.t, "artemis", "lib", "activemq-artemis-native-*.jar")) // the pattern is sound
 	if len(jars) != 1 || runtime.GOARCH != "amd64" {

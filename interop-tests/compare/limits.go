@@ -7,9 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"net"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
@@ -84,20 +82,15 @@ func probeSyncs(kib int, preallocated bool, length time.Duration) (float64, erro
 
 // probeRelay sends messages through a loop that reads one connection and writes another.
 func probeRelay(ctx context.Context, perWrite int, length time.Duration) (float64, error) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, hangUp := context.WithTimeout(ctx, length+time.Minute)
-	defer hangUp()
-	source, relayIn, err := connectedPair(ctx)
-	if err != nil {
-		return 0, err
-	}
-	relayOut, sink, err := connectedPair(ctx)
-	if err != nil {
-		return 0, err
+	probe := newSocketProbe(ctx, length)
+	defer probe.end()
+	source, relayIn := probe.pair()
+	relayOut, sink := probe.pair()
+	if probe.err != nil {
+		return 0, probe.err
 	}
 	began := time.Now()
-	running.Go(func() {
+	probe.Go(func() {
 		defer func() { _ = source.Close() }()
 		chunk := noise(perWrite)
 		for time.Since(began) < length {
@@ -106,31 +99,10 @@ func probeRelay(ctx context.Context, perWrite int, length time.Duration) (float6
 			}
 		}
 	})
-	running.Go(func() {
+	probe.Go(func() {
 		defer func() { _ = relayOut.Close() }()
 		_, _ = plainCopy(relayOut, relayIn, perWrite*kibibyte) // only what reaches the sink counts
 	})
 	received, err := plainCopy(io.Discard, sink, 128*kibibyte)
 	return float64(received/kibibyte) / time.Since(began).Seconds(), err
-}
-
-// plainCopy hides the types from io.CopyBuffer, which would otherwise splice; a broker has to read the bytes.
-func plainCopy(to io.Writer, from io.Reader, bufferSize int) (int64, error) {
-	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, bufferSize))
-}
-
-func connectedPair(ctx context.Context) (near, far net.Conn, err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, nil, err
-	}
-	defer func() { _ = listener.Close() }()
-	if near, err = net.Dial("tcp", listener.Addr().String()); err != nil {
-		return nil, nil, err
-	}
-	context.AfterFunc(ctx, func() { _ = near.Close() })
-	if far, err = listener.Accept(); err == nil {
-		context.AfterFunc(ctx, func() { _ = far.Close() })
-	}
-	return near, far, err
 }

@@ -24,8 +24,8 @@ type natsNode struct {
 	address string
 }
 
-func (b *broker) prepareNATS(at site) {
-	node, config := natsNode{b, loopback.FreeAddr(b.t)}, ""
+func (b installer) prepareNATS(at site) {
+	node, config := natsNode{b.broker, loopback.FreeAddr(b.t)}, ""
 	if at.Keys != nil {
 		node.address, config = b.secure, fmt.Sprintf("tls {cert_file: %q, key_file: %q}", at.Keys.CertFile, at.Keys.KeyFile)
 	}

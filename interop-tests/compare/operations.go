@@ -30,14 +30,14 @@ var (
 // operations are what is done through HTTP or the command line.
 func operations() []workload {
 	return []workload{
-		{name: "http-sends", round: (*broker).httpSends, shape: durable16, baseline: "durable-16"},
-		{name: "operate-20k", round: (*broker).operate, shape: filling.counted(20_000), cold: true},
-		{name: "operate-200k", round: (*broker).operate, shape: filling.counted(200_000), cold: true, baseline: "operate-20k"},
+		{name: "http-sends", round: httpSendsRound, shape: durable16, baseline: "durable-16"},
+		{name: "operate-20k", round: operateRound, shape: filling.counted(20_000), cold: true},
+		{name: "operate-200k", round: operateRound, shape: filling.counted(200_000), cold: true, baseline: "operate-20k"},
 	}
 }
 
-// httpSends has each producer wait for the answer to each POST. Nobody consumes.
-func (b *broker) httpSends(w workload) ([]report.Figure, error) {
+// httpSendsRound has each producer wait for the answer to each POST. Nobody consumes.
+func httpSendsRound(b generator, w workload) ([]report.Figure, error) {
 	each, body := b.scaled(1000), bytes.Repeat([]byte{'x'}, kibibyte)
 	client := http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: w.shape.Producers}}
 	defer client.CloseIdleConnections()
@@ -70,9 +70,9 @@ func (b *broker) httpSends(w workload) ([]report.Figure, error) {
 	return []report.Figure{figure(rate, float64(each*w.shape.Producers)/elapsed.Seconds()), figure(cpu, cost)}, err
 }
 
-// operate fills a queue, backs it up, restores that to another folder, moves the messages and purges them.
+// operateRound fills a queue, backs it up, restores that to another folder, moves the messages and purges them.
 // Then it lets as many expire. CPU is that of the broker and the command together.
-func (b *broker) operate(w workload) (figures []report.Figure, err error) {
+func operateRound(b generator, w workload) (figures []report.Figure, err error) {
 	load, dir := b.load(w.shape), b.t.TempDir()
 	count := b.scaled(int(load.Count))
 	load.Count = int64(count)
@@ -118,7 +118,7 @@ func (b *broker) operate(w workload) (figures []report.Figure, err error) {
 	return figures, err
 }
 
-func (b *broker) awaitDepth(queue string, want int) error {
+func (b generator) awaitDepth(queue string, want int) error {
 	for deadline := time.Now().Add(startLimit); time.Now().Before(deadline) && b.ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		response, err := http.Get("http://" + b.http + "/api/v1/destinations/" + queue)
 		if err != nil {

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 
 	"golang.org/x/sys/unix"
 )
@@ -76,30 +79,52 @@ func cpuTime(pids ...int) (total time.Duration) {
 	return total
 }
 
-// pids lists the processes of all the broker's nodes.
-func (b *broker) pids() (all []int) {
-	for _, node := range b.nodes {
+// nodes are a broker's process trees, which are measured together.
+type nodes []*harness.Process
+
+// pids lists all their processes.
+func (n nodes) pids() (all []int) {
+	for _, node := range n {
 		all = append(all, processTree(node.PID())...)
 	}
 	return all
 }
 
-func (b *broker) cpu() time.Duration { return cpuTime(b.pids()...) }
-func (b *broker) rssMiB() float64    { return b.statusMiB("VmRSS") }
-func (b *broker) peakMiB() float64   { return b.statusMiB("VmHWM") }
+func (n nodes) cpu() time.Duration { return cpuTime(n.pids()...) }
+func (n nodes) rssMiB() float64    { return n.statusMiB("VmRSS") }
+func (n nodes) peakMiB() float64   { return n.statusMiB("VmHWM") }
+
+func (n nodes) settledMiB() float64 {
+	time.Sleep(2 * time.Second)
+	return n.rssMiB()
+}
 
 // resetPeak makes peakMiB start again from the present RSS.
-func (b *broker) resetPeak() {
-	for _, pid := range b.pids() {
+func (n nodes) resetPeak() {
+	for _, pid := range n.pids() {
 		_ = os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) // the process may be gone
 	}
 }
 
-func (b *broker) statusMiB(key string) (total float64) {
-	for _, pid := range b.pids() {
+func (n nodes) statusMiB(key string) (total float64) {
+	for _, pid := range n.pids() {
 		total += kibibytes(field(fmt.Sprintf("/proc/%d/status", pid), key)) / 1024
 	}
 	return total
+}
+
+// kill sends SIGKILL to all their processes, and waits until those are gone.
+func (n nodes) kill() {
+	var tree []int
+	for _, node := range n {
+		if node.Running() {
+			tree = append(tree, processTree(node.PID())...)
+			node.Kill()
+		}
+	}
+	for deadline := time.Now().Add(10 * time.Second); slices.ContainsFunc(tree, isRunning) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func isInMemory(dir string) bool {

@@ -22,7 +22,7 @@ import (
 type language struct {
 	command func(*testing.T) *exec.Cmd
 	// round returns the words of the line that starts a round, but for its length.
-	round func(*broker, shape) []any
+	round func(generator, shape) []any
 }
 
 // python runs stomp.py, with one producer and one consumer.
@@ -30,7 +30,7 @@ var python = &language{
 	command: func(t *testing.T) *exec.Cmd {
 		return harness.Command(harness.Need(t, "/usr/bin/python3"), "-B", harness.ClientPath(t, "stomp_py_load.py"))
 	},
-	round: func(b *broker, s shape) []any {
+	round: func(b generator, s shape) []any {
 		return []any{b.stomp, b.routes(s)[0].To, s.BodyBytes, s.Persistent, s.Confirms}
 	},
 }
@@ -49,7 +49,7 @@ type programKey struct {
 }
 
 // program returns the broker's program in a language, and starts it if need be.
-func (b *broker) program(l *language) *program {
+func (b generator) program(l *language) *program {
 	key := programKey{b.name, l}
 	if p := b.programs[key]; p == nil || !p.Running() {
 		cmd := l.command(b.t)
@@ -75,25 +75,25 @@ func (p *program) ask(line, format string, values ...any) error {
 	return nil
 }
 
-func (b *broker) programTraffic(w workload) ([]report.Figure, error) {
+func programTrafficRound(b generator, w workload) ([]report.Figure, error) {
 	return b.programRound(w.shape, b.length)
 }
 
-func (b *broker) programRound(s shape, length time.Duration) ([]report.Figure, error) {
+func (b generator) programRound(s shape, length time.Duration) ([]report.Figure, error) {
 	client := b.program(s.program)
 	words := append(s.program.round(b, s.sized(cmp.Or(s.BodyBytes, kibibyte))), max(length.Milliseconds(), 1))
 	defer context.AfterFunc(b.ctx, client.Kill)()
 	if err := client.ask(strings.TrimSpace(fmt.Sprintln(words...)), "ready"); err != nil {
 		return nil, err
 	}
-	b.resetPeak()
-	brokerCPU, ownCPU := b.cpu(), cpuTime(client.PID())
+	b.nodes.resetPeak()
+	brokerCPU, ownCPU := b.nodes.cpu(), cpuTime(client.PID())
 	var received float64
 	var elapsed time.Duration
 	if err := client.ask("", "%f %d", &received, &elapsed); err != nil {
 		return nil, err
 	}
-	brokerCPU, ownCPU = b.cpu()-brokerCPU, cpuTime(client.PID())-ownCPU
+	brokerCPU, ownCPU = b.nodes.cpu()-brokerCPU, cpuTime(client.PID())-ownCPU
 	figures := append([]report.Figure{figure(rate, received/elapsed.Seconds())}, b.costs(brokerCPU, ownCPU, received)...)
 	if err := client.ask("", "checked"); err != nil || received > 0 {
 		return figures, err

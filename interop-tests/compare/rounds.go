@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
@@ -37,81 +36,32 @@ func figure(metric report.Metric, value float64) report.Figure {
 	return report.Figure{Metric: metric, Value: value}
 }
 
-// load aims a shape at the broker.
-func (b *broker) load(s shape) bench.Load {
-	l := s.Load
-	l.BodyBytes, l.In, l.Out, l.Routes = cmp.Or(l.BodyBytes, kibibyte), b.endpoint(s.in), b.endpoint(s.out), b.routes(s)
-	if s.driver != nil {
-		l.In.Driver, l.Out.Driver = s.driver, s.driver
-	}
-	return l
-}
-
-func (b *broker) traffic(w workload) ([]report.Figure, error) {
+func trafficRound(b generator, w workload) ([]report.Figure, error) {
 	load := b.load(w.shape)
 	load.Duration = b.length
 	_, figures, err := b.measure(load)
 	return figures, err
 }
 
-// measure runs a load. Its figures count the messages received or, if it has no consumers, those sent.
-func (b *broker) measure(load bench.Load) (*bench.Result, []report.Figure, error) {
-	var brokerCPU, ownCPU time.Duration
-	load.Started = func() { b.resetPeak(); brokerCPU, ownCPU = b.cpu(), cpuTime(os.Getpid()) }
-	load.Finished = func() { ownCPU = cpuTime(os.Getpid()) - ownCPU; brokerCPU = b.cpu() - brokerCPU }
-	r, err := bench.Run(b.ctx, load)
-	if err != nil {
-		return nil, nil, err
-	}
-	messages := float64(r.Received)
-	if load.Consumers == 0 {
-		messages = float64(r.Sent)
-	}
-	if messages == 0 {
-		return nil, nil, fmt.Errorf("%v is too short for a round", load.Duration)
-	}
-	speed := []report.Figure{figure(rate, messages/r.Elapsed.Seconds())}
-	if load.Rate > 0 {
-		speed = []report.Figure{figure(p50, micros(r.Latency.Percentile(50))), figure(p99, micros(r.Latency.Percentile(99)))}
-	}
-	return r, append(speed, b.costs(brokerCPU, ownCPU, messages)...), nil
-}
-
-func (b *broker) costs(brokerCPU, ownCPU time.Duration, received float64) []report.Figure {
-	return []report.Figure{figure(cpu, micros(brokerCPU)/received), figure(peakMemory, b.peakMiB()), figure(generatorCPU, micros(ownCPU)/received)}
-}
-
-// phase runs one part of a long workload, under the profiler if there is one.
-func (b *broker) phase(name string, load bench.Load) (r *bench.Result, err error) {
-	err = b.profile(name, b.length, func() error {
-		r, err = bench.Run(b.ctx, load)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return r, nil
-}
-
-// backlog fills a queue that has no consumer, kills the broker, and drains the queue.
-func (b *broker) backlog(w workload) ([]report.Figure, error) {
+// backlogRound fills a queue that has no consumer, kills the broker, and drains the queue.
+func backlogRound(b generator, w workload) ([]report.Figure, error) {
 	load := b.load(w.shape)
 	load.Count = int64(b.scaled(int(load.Count)))
-	b.resetPeak()
+	b.nodes.resetPeak()
 	fill, err := b.phase(w.name+"-fill", load)
 	if err != nil {
 		return nil, err
 	}
-	fillPeak := b.peakMiB()
+	fillPeak := b.nodes.peakMiB()
 
 	if b.name == rabbitMQ { // killed soon after making a quorum queue, it can come back with that queue empty
 		time.Sleep(5*time.Second - fill.Elapsed)
 	}
-	b.kill()
+	b.nodes.kill()
 	if err := b.start(); err != nil {
 		return nil, fmt.Errorf("restarting: %w", err)
 	}
-	before := b.cpu()
+	before := b.nodes.cpu()
 	drain, err := b.phase(w.name+"-drain", load.Drain(fill))
 	if err != nil {
 		return nil, err
@@ -122,13 +72,13 @@ func (b *broker) backlog(w workload) ([]report.Figure, error) {
 		figure(fillMemory, fillPeak),
 		figure(restart, micros(drain.First.Sub(b.launched))/1000),
 		figure(drainRate, count/drain.Began.Add(drain.Elapsed).Sub(drain.First).Seconds()),
-		figure(drainCPU, micros(b.cpu()-before)/count),
-		figure(drainMemory, b.peakMiB()),
+		figure(drainCPU, micros(b.nodes.cpu()-before)/count),
+		figure(drainMemory, b.nodes.peakMiB()),
 	}, nil
 }
 
-// neighbour times a paced durable queue while another's backlog is filled and then drained.
-func (b *broker) neighbour(w workload) ([]report.Figure, error) {
+// neighbourRound times a paced durable queue while another's backlog is filled and then drained.
+func neighbourRound(b generator, w workload) ([]report.Figure, error) {
 	// A peer would take minutes over the whole backlog, so it is let off with a smaller one.
 	const peersFillTime = 15 * time.Second
 	fill := b.load(filling.counted(int64(b.scaled(million))))
@@ -144,7 +94,7 @@ func (b *broker) neighbour(w workload) ([]report.Figure, error) {
 }
 
 // beside runs w's shape at a gentle pace for as long as heavy lasts.
-func (b *broker) beside(w workload, suffix string, heavy bench.Load) (heavyResult *bench.Result, p99Millis float64, err error) {
+func (b generator) beside(w workload, suffix string, heavy bench.Load) (heavyResult *bench.Result, p99Millis float64, err error) {
 	var running sync.WaitGroup
 	var heavyErr error
 	done := make(chan struct{})
@@ -167,7 +117,7 @@ func (b *broker) beside(w workload, suffix string, heavy bench.Load) (heavyResul
 }
 
 // withCrowd subscribes many clients to one topic, and calls idle. Then one message must reach them all.
-func (b *broker) withCrowd(count int, heartBeat time.Duration, idle func() error) error {
+func (b generator) withCrowd(count int, heartBeat time.Duration, idle func() error) error {
 	ctx, hangUp := context.WithTimeout(b.ctx, 5*time.Minute+30*b.length)
 	defer hangUp()
 	one := b.load(shape{Load: bench.Load{Topic: true, Producers: 1, Confirms: 1, Count: 1}})
@@ -184,37 +134,32 @@ func (b *broker) withCrowd(count int, heartBeat time.Duration, idle func() error
 	return crowd.Hear()
 }
 
-func (b *broker) connections(workload) ([]report.Figure, error) {
-	count, before, after := b.scaled(2000), b.settledMiB(), 0.0
+func connectionsRound(b generator, _ workload) ([]report.Figure, error) {
+	count, before, after := b.scaled(2000), b.nodes.settledMiB(), 0.0
 	err := b.withCrowd(count, 0, func() error {
-		after = b.settledMiB()
+		after = b.nodes.settledMiB()
 		return nil
 	})
 	return []report.Figure{figure(memoryEach, (after-before)*kibibyte/float64(count)), figure(crowdMemory, after)}, err
 }
 
-// heartBeats watches for the length of 30 rounds, which by default is one interval.
-func (b *broker) heartBeats(w workload) (figures []report.Figure, err error) {
+// heartBeatsRound watches for the length of 30 rounds, which by default is one interval.
+func heartBeatsRound(b generator, w workload) (figures []report.Figure, err error) {
 	length := 30 * b.length
 	err = b.withCrowd(b.scaled(10_000), 30*time.Second, func() error {
 		return b.profile(w.name, length, func() error {
-			before := b.cpu()
+			before := b.nodes.cpu()
 			select {
 			case <-time.After(length):
 			case <-b.ctx.Done():
 			}
-			figures = []report.Figure{figure(coreShare, 100*float64(b.cpu()-before)/float64(length)), figure(crowdMemory, b.rssMiB())}
+			figures = []report.Figure{figure(coreShare, 100*float64(b.nodes.cpu()-before)/float64(length)), figure(crowdMemory, b.nodes.rssMiB())}
 			return b.ctx.Err()
 		})
 	})
 	return figures, err
 }
 
-func (b *broker) startup(workload) ([]report.Figure, error) {
-	return []report.Figure{figure(timeToAccept, micros(b.accepted.Sub(b.launched))/1000), figure(idleMemory, b.settledMiB())}, nil
-}
-
-func (b *broker) settledMiB() float64 {
-	time.Sleep(2 * time.Second)
-	return b.rssMiB()
+func startupRound(b generator, _ workload) ([]report.Figure, error) {
+	return []report.Figure{figure(timeToAccept, micros(b.accepted.Sub(b.launched))/1000), figure(idleMemory, b.nodes.settledMiB())}, nil
 }

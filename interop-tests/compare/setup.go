@@ -45,9 +45,12 @@ type site struct {
 	Database *database.Database
 }
 
+// An installer writes the configuration of a broker, and gives it its addresses and its command.
+type installer struct{ *broker }
+
 // prepare configures a broker without starting it.
 func (c *comparison) prepare(t *testing.T, name string, s setup) *broker {
-	b := &broker{comparison: c, t: t, name: name, manyQueues: map[int]string{}, warmed: map[loadKind]bool{}}
+	b := installer{&broker{comparison: c, t: t, name: name, manyQueues: map[int]string{}, warmed: map[loadKind]bool{}}}
 	b.binary = map[string]string{report.Ferry: c.binary, report.Beside: c.besideBinary}[name]
 	at := site{setup: s, Dir: t.TempDir()}
 	if s.tls {
@@ -71,10 +74,10 @@ func (c *comparison) prepare(t *testing.T, name string, s setup) *broker {
 	default:
 		b.prepareFerry(at)
 	}
-	return b
+	return b.broker
 }
 
-func (b *broker) prepareFerry(at site) {
+func (b installer) prepareFerry(at site) {
 	b.stomp, b.amqp, b.http = loopback.FreeAddr(b.t), loopback.FreeAddr(b.t), loopback.FreeAddr(b.t)
 	yaml := fmt.Sprintf("%s\nhttp: {address: %q, profiles: %t}\nlisteners:\n- stomp://%s\n- amqp://%s\n", at.yaml, b.http, b.isProfiled(), b.stomp, b.amqp)
 	if at.webSocket {
@@ -113,7 +116,7 @@ tcp_listen_options.exit_on_close = false
 )
 
 // rabbitMQOptions leave Erlang a scheduler for each core, and note in the report any flags that the user adds.
-func (b *broker) rabbitMQOptions(config string) peers.RabbitMQOptions {
+func (b installer) rabbitMQOptions(config string) peers.RabbitMQOptions {
 	flags := os.Getenv("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS")
 	if flags != "" {
 		b.runtime = " with " + flags
@@ -121,7 +124,7 @@ func (b *broker) rabbitMQOptions(config string) peers.RabbitMQOptions {
 	return peers.RabbitMQOptions{Config: config, ErlangFlags: flags}
 }
 
-func (b *broker) prepareRabbitMQ(at site) {
+func (b installer) prepareRabbitMQ(at site) {
 	config := rabbitMQQuiet
 	if at.nagle {
 		config += rabbitMQNagle

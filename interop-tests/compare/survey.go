@@ -30,8 +30,8 @@ func survey() []workload {
 }
 
 // variant is a warm workload whose one round is also the one that is profiled.
-func variant(name string, round func(*broker, workload) ([]report.Figure, error), s shape, at setup, baseline string) workload {
-	profiled := func(b *broker, w workload) (figures []report.Figure, err error) {
+func variant(name string, round func(generator, workload) ([]report.Figure, error), s shape, at setup, baseline string) workload {
+	profiled := func(b generator, w workload) (figures []report.Figure, err error) {
 		err = b.profile(name, b.length, func() error {
 			figures, err = round(b, w)
 			return err
@@ -51,7 +51,7 @@ func protocolPairs() (all []workload) {
 		for _, out := range protocols {
 			if in != out || in.Protocol == bench.OpenWire { // The others have rows against the peers.
 				s := transient.over(in.Protocol, out.Protocol)
-				all = append(all, variant("pair-"+in.name+"-"+out.name, (*broker).traffic, s, setup{openWire: in.Protocol == bench.OpenWire || out.Protocol == bench.OpenWire}, "transient"))
+				all = append(all, variant("pair-"+in.name+"-"+out.name, trafficRound, s, setup{openWire: in.Protocol == bench.OpenWire || out.Protocol == bench.OpenWire}, "transient"))
 			}
 		}
 	}
@@ -71,20 +71,20 @@ func features() []workload {
 	prioritized := pipelined.with("priority", 10, strconv.Itoa)
 	prioritized.AnyOrder = true
 	return []workload{
-		variant("feature-websocket", (*broker).overWebSocket, transient, setup{webSocket: true}, "transient"),
-		variant("feature-websocket-64k", (*broker).overWebSocket, transient.sized(64*kibibyte), setup{webSocket: true}, "transient-64k"),
-		variant("feature-groups", (*broker).traffic, manyConsumers(100).with("JMSXGroupID", 10_000, strconv.Itoa), stock, "consumers-100"),
-		variant("feature-priorities", (*broker).traffic, prioritized, setup{yaml: prioritize}, "durable-pipelined"),
-		variant("feature-expiry", (*broker).traffic, pipelined.with("expires", 1, tomorrow), stock, "durable-pipelined"),
-		variant("feature-exchange", (*broker).traffic,
+		variant("feature-websocket", overWebSocketRound, transient, setup{webSocket: true}, "transient"),
+		variant("feature-websocket-64k", overWebSocketRound, transient.sized(64*kibibyte), setup{webSocket: true}, "transient-64k"),
+		variant("feature-groups", trafficRound, manyConsumers(100).with("JMSXGroupID", 10_000, strconv.Itoa), stock, "consumers-100"),
+		variant("feature-priorities", trafficRound, prioritized, setup{yaml: prioritize}, "durable-pipelined"),
+		variant("feature-expiry", trafficRound, pipelined.with("expires", 1, tomorrow), stock, "durable-pipelined"),
+		variant("feature-exchange", trafficRound,
 			shape{Load: bench.Load{Producers: 1, Consumers: 1, Topic: true}}.over(bench.AMQP091, bench.AMQP091), stock, "amqp091-transient"),
-		variant("feature-bridge", (*broker).overBridge, pipelined, setup{openWire: true}, "durable-pipelined"),
+		variant("feature-bridge", overBridgeRound, pipelined, setup{openWire: true}, "durable-pipelined"),
 	}
 }
 
 // cursorKinds fill and drain a backlog that is far beyond a store cursor's cache, and within the broker's memory.
 func cursorKinds() []workload {
-	round := func(b *broker, w workload) ([]report.Figure, error) {
+	round := func(b generator, w workload) ([]report.Figure, error) {
 		load := b.load(w.shape)
 		load.Count = int64(b.scaled(int(load.Count)))
 		return b.fillAndDrain(w.name, load)
@@ -105,9 +105,9 @@ func cursorKinds() []workload {
 }
 
 // fillAndDrain runs a load that has no consumers, and then takes all that it has left.
-func (b *broker) fillAndDrain(name string, load bench.Load) ([]report.Figure, error) {
+func (b generator) fillAndDrain(name string, load bench.Load) ([]report.Figure, error) {
 	var filled *bench.Result
-	b.resetPeak()
+	b.nodes.resetPeak()
 	filling, err := b.cost(name+"-fill", int(load.Count), func() (err error) {
 		filled, err = bench.Run(b.ctx, load)
 		return err
@@ -119,10 +119,10 @@ func (b *broker) fillAndDrain(name string, load bench.Load) ([]report.Figure, er
 		_, err := bench.Run(b.ctx, load.Drain(filled))
 		return err
 	})
-	return []report.Figure{figure(fillCPU, filling), figure(drainCPU, draining), figure(peakMemory, b.peakMiB())}, err
+	return []report.Figure{figure(fillCPU, filling), figure(drainCPU, draining), figure(peakMemory, b.nodes.peakMiB())}, err
 }
 
-func (b *broker) overWebSocket(w workload) ([]report.Figure, error) {
+func overWebSocketRound(b generator, w workload) ([]report.Figure, error) {
 	load := b.load(w.shape)
 	load.In.Address, load.In.Dial = b.webSocket, func(ctx context.Context, _, address string) (net.Conn, error) {
 		socket, _, err := websocket.Dial(ctx, "ws://"+address, &websocket.DialOptions{Subprotocols: []string{"v12.stomp"}})
@@ -155,16 +155,16 @@ func (s *webSocketStream) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// overBridge consumes from a second ferry, which pulls from the first over OpenWire. CPU and memory are those of both.
-func (b *broker) overBridge(w workload) (figures []report.Figure, err error) {
+// overBridgeRound consumes from a second ferry, which pulls from the first over OpenWire. CPU and memory are those of both.
+func overBridgeRound(b generator, w workload) (figures []report.Figure, err error) {
 	load := b.load(w.shape)
 	bridge := fmt.Sprintf("bridges: [{name: b, direction: pull, url: 'tcp://%s', remote: %[2]s, local: %[2]s}]", b.openWire, load.Routes[0].To)
 	far := b.prepare(b.t, b.name, setup{yaml: bridge})
 	if err := far.start(); err != nil {
 		return nil, err
 	}
-	defer far.kill()
-	both := *b
+	defer far.nodes.kill()
+	both := generator{new(*b.broker)}
 	both.nodes = slices.Concat(b.nodes, far.nodes)
 	load.Out, load.Duration = far.endpoint(bench.STOMP), b.length
 	err = far.profile(w.name+"-puller", b.length, func() error {

@@ -17,8 +17,11 @@ type loadKind struct {
 	persistent, topic bool
 }
 
+// A warmer runs loads that are not measured.
+type warmer struct{ generator }
+
 // jvmWarmUp is the time that a JVM gets before a shape, given what it has been warmed with, to which it adds.
-func (b *broker) jvmWarmUp(warmed map[loadKind]bool, s shape) time.Duration {
+func (b warmer) jvmWarmUp(warmed map[loadKind]bool, s shape) time.Duration {
 	kind := loadKind{s.in, s.out, s.Persistent, s.Topic}
 	defer func() { warmed[kind] = true }()
 	switch {
@@ -32,7 +35,7 @@ func (b *broker) jvmWarmUp(warmed map[loadKind]bool, s shape) time.Duration {
 }
 
 // warm runs a workload without measuring it. Only a JVM gets faster as it runs.
-func (b *broker) warm(w workload) (err error) {
+func (b warmer) warm(w workload) (err error) {
 	length := b.warmUp / 12
 	if w.shape.program == java { // Every broker gets the same time, since the client is a JVM too.
 		length = b.jvmWarmUp(b.program(java).warmed, w.shape) * 3 / 2
@@ -57,7 +60,7 @@ func (b *broker) warm(w workload) (err error) {
 // calls, and a paced or sync-bound load makes too few. Erlang compiles at load, so RabbitMQ gains
 // nothing from sparse receipts, and its quorum queues can reorder messages under them.
 // With durable subscribers they would only build up a backlog that outlasts the warm-up.
-func (b *broker) warmWithGenerator(s shape, length time.Duration) error {
+func (b warmer) warmWithGenerator(s shape, length time.Duration) error {
 	plain := b.load(s)
 	plain.Duration = length / warmRuns
 	fast := plain

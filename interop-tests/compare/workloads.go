@@ -18,7 +18,7 @@ const (
 
 type workload struct {
 	name  string
-	round func(*broker, workload) ([]report.Figure, error)
+	round func(generator, workload) ([]report.Figure, error)
 	shape shape
 	setup setup
 	peers []string
@@ -89,9 +89,9 @@ func (w workload) canFollow(previous workload) bool {
 }
 
 func traffic(name string, s shape, setup setup, peers []string, targets ...report.Target) workload {
-	w := workload{name: name, round: (*broker).traffic, shape: s, setup: setup, peers: peers, targets: targets}
+	w := workload{name: name, round: trafficRound, shape: s, setup: setup, peers: peers, targets: targets}
 	if s.program != nil {
-		w.round = (*broker).programTraffic
+		w.round = programTrafficRound
 	}
 	return w
 }
@@ -149,7 +149,7 @@ func againstPeers() []workload {
 		traffic("bridge", pipelined.over(bench.AMQP, bench.STOMP), stock, []string{artemis, rabbitMQ}, twice),
 		traffic("transactions", transactions, stock, allButNATS, twice),
 		traffic("durable-fanout", durableFanout, stock, allButNATS, twice),
-		{name: "neighbour", round: (*broker).neighbour, shape: pipelined, peers: allButNATS, long: true,
+		{name: "neighbour", round: neighbourRound, shape: pipelined, peers: allButNATS, long: true,
 			targets: []report.Target{times(p99Filling, 2), times(p99Draining, 2)}},
 
 		traffic("latency", paced, setup{noDelay: true}, allPeers, times(p50, 2), times(p99, 2), times(cpu, 4)),
@@ -157,12 +157,12 @@ func againstPeers() []workload {
 		traffic("jdbc", durable16, setup{postgres: true}, onlyActiveMQ, twice),
 		traffic("jdbc-pipelined", pipelined, setup{postgres: true}, onlyActiveMQ, twice),
 
-		{name: "backlog", round: (*broker).backlog, shape: filling.counted(200_000), peers: allButNATS, cold: true, long: true, targets: []report.Target{
+		{name: "backlog", round: backlogRound, shape: filling.counted(200_000), peers: allButNATS, cold: true, long: true, targets: []report.Target{
 			times(fillRate, 2), times(fillMemory, 2), times(restart, 2), times(drainRate, 2), times(drainMemory, 2),
 		}},
-		{name: "connections", round: (*broker).connections, setup: setup{nio: true}, peers: []string{activeMQ, artemis, natsServer}, cold: true, long: true,
+		{name: "connections", round: connectionsRound, setup: setup{nio: true}, peers: []string{activeMQ, artemis, natsServer}, cold: true, long: true,
 			targets: []report.Target{times(memoryEach, 2)}},
-		{name: "startup", round: (*broker).startup, peers: activeMQAndNATS, cold: true, targets: []report.Target{times(timeToAccept, 2), times(idleMemory, 2)}},
+		{name: "startup", round: startupRound, peers: activeMQAndNATS, cold: true, targets: []report.Target{times(timeToAccept, 2), times(idleMemory, 2)}},
 	}
 }
 
@@ -194,12 +194,12 @@ func growth() (all []workload) {
 		large.baseline = small.name
 		all = append(all, small, large)
 	}
-	small := workload{name: "grow-backlog-1m", round: (*broker).backlog, shape: filling.sized(16).counted(million), cold: true, long: true}
+	small := workload{name: "grow-backlog-1m", round: backlogRound, shape: filling.sized(16).counted(million), cold: true, long: true}
 	large := small
 	large.name, large.shape, large.baseline = "grow-backlog-10m", small.shape.counted(10*million), small.name
 	large.targets = []report.Target{
 		within(drainCPU, mostGrowth, small.name), within(fillMemory, 2, small.name), within(drainMemory, 2, small.name), within(restart, 2, small.name),
 	}
 	return append(all, small, large,
-		workload{name: "heart-beats", round: (*broker).heartBeats, cold: true, long: true, targets: []report.Target{atMost(coreShare, 5)}})
+		workload{name: "heart-beats", round: heartBeatsRound, cold: true, long: true, targets: []report.Target{atMost(coreShare, 5)}})
 }
