@@ -88,10 +88,10 @@ func (r *rig) survive(term *Term) *Term {
 		}
 	}
 	next := r.lead()
-	at := slices.IndexFunc(states[confirmed.Load():], func(m *storetest.Model) bool { return m.Diff(next) == nil })
+	at := lastMatch(states[confirmed.Load():], next)
 	if at < 0 && next.err() != nil {
 		next = r.lead() // A node that came back has brought about one more election.
-		at = slices.IndexFunc(states[confirmed.Load():], func(m *storetest.Model) bool { return m.Diff(next) == nil })
+		at = lastMatch(states[confirmed.Load():], next)
 	}
 	if at < 0 {
 		r.Fatalf("after %s, with %d of %d batches confirmed: %v", fault, confirmed.Load(), len(states)-1, states[confirmed.Load()].Diff(next))
@@ -101,6 +101,17 @@ func (r *rig) survive(term *Term) *Term {
 		return r.awaitHealth(next)
 	}
 	return next
+}
+
+// lastMatch returns -1 if the store is in none of the states. An earlier one may look the
+// same as a later one, but going on from it would use the later one's sequence numbers again.
+func lastMatch(states []*storetest.Model, s storage.Store) int {
+	for i, m := range slices.Backward(states) {
+		if m.Diff(s) == nil {
+			return i
+		}
+	}
+	return -1
 }
 
 // nextBatch now and then has a message that takes several entries.
