@@ -17,11 +17,17 @@ func asksToStepDown(req *raft.RequestVoteRequest) bool {
 
 // acceptHandover is the successor's part.
 func (t *transport) acceptHandover(call raft.RPC) {
-	if r := t.node.raft(); r != nil && t.deposeLeader(r) {
+	// A node that has just started learns who leads from the next heartbeat.
+	if t.awaitNews(t.node.options.ElectionTimeout, t.knowsLeader) && t.deposeLeader(t.node.raft()) {
 		t.passOn(call)
 	} else {
 		call.Respond(nil, errors.New("the node cannot confirm that its leader has stepped down"))
 	}
+}
+
+func (t *transport) knowsLeader() bool {
+	leader, _ := t.node.leader()
+	return leader.Name != ""
 }
 
 func (t *transport) deposeLeader(r *raft.Raft) bool {
@@ -36,17 +42,25 @@ func (t *transport) deposeLeader(r *raft.Raft) bool {
 
 // stepDown is the leader's part. Raft would answer only once it has saved the new term, and a disk that hangs may be why it hands over.
 func (t *transport) stepDown(req *raft.RequestVoteRequest, call raft.RPC) {
-	n, late := t.node, time.After(callPatience)
 	t.passOn(raft.RPC{Command: req, RespChan: make(chan raft.RPCResponse, 1)})
-	for changed := n.changed.next(); n.leadsIn(req.Term - 1); changed = n.changed.next() {
+	if t.awaitNews(callPatience, func() bool { return !t.node.leadsIn(req.Term - 1) }) {
+		call.Respond(&raft.RequestVoteResponse{Term: req.Term}, nil)
+	} else {
+		call.Respond(nil, errors.New("the leader has not stepped down"))
+	}
+}
+
+// awaitNews reports whether something about who leads has come to hold in time.
+func (t *transport) awaitNews(patience time.Duration, holds func() bool) bool {
+	n, late := t.node, time.After(patience)
+	for changed := n.changed.next(); !holds(); changed = n.changed.next() {
 		select {
 		case <-changed:
 		case <-late:
-			call.Respond(nil, errors.New("the leader has not stepped down"))
-			return
+			return false
 		case <-n.ctx.Done():
-			return
+			return false
 		}
 	}
-	call.Respond(&raft.RequestVoteResponse{Term: req.Term}, nil)
+	return true
 }
