@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"slices"
 	"testing"
 	"time"
 )
@@ -11,23 +12,31 @@ import (
 func TestReadsAreDelayedOnlyInAFastStreamOfFramesThatCanWait(t *testing.T) {
 	const urgent = -1
 	for name, c := range map[string]struct {
-		// reads are how many frames that can wait each brings.
+		// reads are how many frames that can wait each brings, after all but two of a stream's reads.
 		reads []int
 		want  string
 	}{
-		"a short run":              {[]int{100, 100, 55}, "---"},
-		"a stream":                 {[]int{255, 1, 3, 50}, "-ddd"},
-		"a stream that slows":      {[]int{256, 2, 200, 56}, "d--d"},
-		"a stream that stops":      {[]int{256, 0, 0}, "d--"},
-		"a frame that cannot wait": {[]int{256, urgent, 255, urgent, 255, 1}, "d----d"},
+		"a stream":                        {[]int{1, 1, 3, 50}, "-ddd"},
+		"a stream that slows":             {[]int{1, 1, 2, 200}, "-d--"},
+		"a stream that stops":             {[]int{1, 1, 0, 0}, "-d--"},
+		"a frame that cannot wait":        {[]int{1, 1, urgent, 1}, "-d--"},
+		"a client that uses its prefetch": {[]int{60, 60, AmplePrefetch, 60, 60, 60, 60, 60}, "-d------"},
 	} {
 		var co coalescer
-		got := ""
-		for _, frames := range c.reads {
+		read := func(frames int) string {
 			for range max(frames, -frames) {
 				co.note(frames != urgent)
 			}
-			got += map[bool]string{true: "d", false: "-"}[co.takeDelay()]
+			return map[bool]string{true: "d", false: "-"}[co.takeDelay()]
+		}
+		for range streamReads - 2 {
+			if read(1) == "d" {
+				t.Fatal("a short run is delayed")
+			}
+		}
+		got := ""
+		for _, frames := range c.reads {
+			got += read(frames)
 		}
 		if got != c.want {
 			t.Errorf("%s: the delays are %s, want %s", name, got, c.want)
@@ -55,8 +64,8 @@ func TestOneByteIsHeardAfterAStreamHasStopped(t *testing.T) {
 	}
 	defer client.Close() //nolint:errcheck // The echoes are all that counts.
 	_ = client.SetDeadline(time.Now().Add(time.Minute))
-	for range 20 { // Some come during a delay, and some after the handler has gone back to waiting.
-		for _, size := range []int{streamFrames, 1, 1, 1} {
+	for range 5 { // Some come during a delay, and some after the handler has gone back to waiting.
+		for _, size := range append(slices.Repeat([]int{16}, streamReads), 1, 1, 1) {
 			_, _ = client.Write(make([]byte, size)) // A failure shows in the reading.
 			if _, err := io.ReadFull(client, make([]byte, size)); err != nil {
 				t.Fatal(err)
