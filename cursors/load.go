@@ -183,7 +183,10 @@ func (c *Cursor) install(l *lane, p *page, after, through storage.Seq, news []En
 	var parts []*page
 	part := func(first, last storage.Seq, entries []Entry, inStore bool) {
 		q := &page{first: first, last: last, sealed: true, backed: p.backed, inStore: inStore}
-		q.setEntries(slices.Clone(entries)) // A copy, so that no page pins its neighbours' slots.
+		if len(entries) < len(all) {
+			entries = slices.Clone(entries) // So that no page pins its neighbours' slots.
+		}
+		q.setEntries(entries)
 		parts = append(parts, q)
 	}
 	if after >= p.first {

@@ -175,14 +175,14 @@ func (x *index) EachQueue(ctx context.Context, visit func(*storage.QueueState) e
 	return err
 }
 
-func (x *index) Read(ctx context.Context, r storage.Range) ([]journal.Entry, error) {
+func (x *index) Read(ctx context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
 	records, err := x.db.Read(ctx, r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
-func (x *index) Due(ctx context.Context, r storage.DueRange) ([]journal.Entry, error) {
+func (x *index) Due(ctx context.Context, r storage.DueRange, room []journal.Entry) ([]journal.Entry, error) {
 	records, _, err := x.db.Due(ctx, r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
 func (x *index) Snapshot(context.Context) (journal.IndexSnapshot, error) {
@@ -206,14 +206,14 @@ func (s snapshot) EachQueue(_ context.Context, visit func(*storage.QueueState) e
 	return storage.EachQueue(s.tables, visit)
 }
 
-func (s snapshot) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+func (s snapshot) Read(_ context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
 	records, err := s.tables.Read(r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
-func (s snapshot) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+func (s snapshot) Due(_ context.Context, r storage.DueRange, room []journal.Entry) ([]journal.Entry, error) {
 	records, _, err := s.tables.Due(r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
 func (s snapshot) Close() error { return s.tables.Close() }

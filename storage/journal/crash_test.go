@@ -155,11 +155,11 @@ func (x *frailIndex) Commit(ctx context.Context, changes *journal.Changes) error
 	return x.Index.Commit(ctx, changes)
 }
 
-func (x *frailIndex) Read(ctx context.Context, r storage.Range) ([]journal.Entry, error) {
+func (x *frailIndex) Read(ctx context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
 	if x.isDamaged() {
 		return nil, journal.ErrIndexDamaged
 	}
-	return x.Index.Read(ctx, r)
+	return x.Index.Read(ctx, r, room)
 }
 
 func (s *simulation) applyOne(store storage.Store) {

@@ -72,8 +72,8 @@ func (x *heldIndex) Commit(_ context.Context, c *journal.Changes) error {
 	return storage.ApplyAndWait(x.database(), &all)
 }
 
-func (x *heldIndex) Read(ctx context.Context, r storage.Range) ([]journal.Entry, error) {
-	entries, err := x.heldReader.Read(ctx, r)
+func (x *heldIndex) Read(ctx context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
+	entries, err := x.heldReader.Read(ctx, r, room)
 	x.visited.Add(int64(len(entries)))
 	if failure := x.failure.Load(); failure != nil {
 		return nil, *failure
@@ -92,14 +92,14 @@ func (h heldReader) EachQueue(_ context.Context, visit func(*storage.QueueState)
 
 func (h heldReader) Close() error { return h.Reader.(storage.Snapshot).Close() }
 
-func (h heldReader) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+func (h heldReader) Read(_ context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
 	records, err := h.Reader.Read(r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
-func (h heldReader) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+func (h heldReader) Due(_ context.Context, r storage.DueRange, room []journal.Entry) ([]journal.Entry, error) {
 	records, _, err := h.Reader.(storage.Store).Due(r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
 func TestContractWithAnIndexThatHoldsBodies(t *testing.T) {

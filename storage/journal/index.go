@@ -69,8 +69,9 @@ func loadIndex(ctx context.Context, index Index, whole bool) (checkpoint []byte,
 type IndexReader interface {
 	// EachQueue is as storage.EachQueue. visit must not use the index.
 	EachQueue(ctx context.Context, visit func(*storage.QueueState) error) error
-	Read(ctx context.Context, r storage.Range) ([]Entry, error)
-	Due(ctx context.Context, r storage.DueRange) ([]Entry, error)
+	// Read and Due append to room, which is empty.
+	Read(ctx context.Context, r storage.Range, room []Entry) ([]Entry, error)
+	Due(ctx context.Context, r storage.DueRange, room []Entry) ([]Entry, error)
 }
 
 // listQueues gathers what an EachQueue visits.
@@ -147,12 +148,11 @@ func (e *Entry) Weight() int64 {
 // lacksBody reports whether an index that holds the body left it out of a strict read.
 func (e *Entry) lacksBody() bool { return e.held != nil && len(e.held.Data) < e.held.Size }
 
-// Held returns the entries for records that an index holds whole.
-func Held(records []storage.Record) []Entry {
-	entries := make([]Entry, len(records))
+// Held appends the entries for records that an index holds whole.
+func Held(records []storage.Record, entries []Entry) []Entry {
 	for i := range records {
 		r := &records[i]
-		entries[i] = Entry{Seq: r.Seq, Due: r.Due, Note: r.Note, Size: uint32(r.Size), Priority: r.Priority, held: r}
+		entries = append(entries, Entry{Seq: r.Seq, Due: r.Due, Note: r.Note, Size: uint32(r.Size), Priority: r.Priority, held: r})
 	}
 	return entries
 }

@@ -39,7 +39,7 @@ func (l lookups) find(id laneID, seq storage.Seq) (*Entry, error) {
 		entries, err := l.index.Read(l.ctx, storage.Range{
 			Queue: id.queue, Priority: int(id.priority), After: seq - 1, Through: storage.MaxSeq,
 			MaxCount: lookupCount, MaxBytes: math.MaxInt,
-		})
+		}, nil)
 		if err != nil {
 			return nil, err
 		}

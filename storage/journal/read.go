@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/ferrymq/ferry/storage"
 )
@@ -14,6 +15,8 @@ const (
 	timeList = storage.AnyPriority - 1
 	// skipCount is how many entries to ask for while passing removed ones.
 	skipCount = 256
+	// roomEntries is enough for a read of the default page size.
+	roomEntries = 256
 )
 
 // listID names an ordered list of a queue's records.
@@ -27,6 +30,8 @@ type query struct {
 	listID
 	after, through Entry
 	limit          storage.Limit
+	// room is an empty slice that the answer may use.
+	room []Entry
 }
 
 func (q *query) order() func(a, b Entry) int {
@@ -51,6 +56,8 @@ type reader struct {
 	disk        *disk
 	index       Index
 	checkpoints *checkpointer
+	// rooms has slices for queries, which would otherwise be a quarter of what draining small messages allocates.
+	rooms sync.Pool
 }
 
 // Read implements storage.Store.
@@ -83,7 +90,13 @@ func (rd *reader) Due(r storage.DueRange) ([]storage.Record, int64, error) {
 }
 
 func (rd *reader) records(q query) ([]storage.Record, error) {
-	for {
+	room, _ := rd.rooms.Get().(*[roomEntries]Entry)
+	if room == nil {
+		room = new([roomEntries]Entry)
+	}
+	defer rd.rooms.Put(room)
+	defer clear(room[:])
+	for q.room = room[:0]; ; {
 		first := rd.disk.first()
 		entries, err := rd.entries(q)
 		if err != nil {
@@ -169,7 +182,7 @@ func (rd *reader) indexedLocked(q query) (entries []Entry, current bool, err err
 			return entries, current, err
 		}
 		if entries == nil {
-			entries = found[:0] // the live ones move up in place
+			entries, q.room = found[:0], nil // the live ones move up in place
 		}
 		asked, more := q.limit, true
 		for i := range found {
@@ -218,12 +231,12 @@ func (q *query) run(ctx context.Context, index IndexReader) ([]Entry, error) {
 		return index.Due(ctx, storage.DueRange{
 			Queue: q.queue, AfterDue: q.after.Due, AfterSeq: q.after.Seq, Until: q.through.Due,
 			MaxCount: q.limit.Count, MaxBytes: q.limit.Bytes, Strict: q.limit.Strict,
-		})
+		}, q.room)
 	}
 	return index.Read(ctx, storage.Range{
 		Queue: q.queue, Priority: q.list, After: q.after.Seq, Through: q.through.Seq,
 		MaxCount: q.limit.Count, MaxBytes: q.limit.Bytes, Strict: q.limit.Strict,
-	})
+	}, q.room)
 }
 
 func (st *state) appendRecent(entries []Entry, l *lane, q *query) []Entry {

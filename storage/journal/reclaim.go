@@ -96,7 +96,7 @@ func (r *reclaimer) withoutDeparted(indexed map[int64]int64) (map[int64]int64, e
 	for _, id := range drops {
 		rest := storage.Range{Queue: id, Priority: storage.AnyPriority, Through: storage.MaxSeq, MaxCount: 4096, MaxBytes: math.MaxInt}
 		for more := true; more; {
-			found, err := r.checkpoints.index.Read(r.ctx, rest)
+			found, err := r.checkpoints.index.Read(r.ctx, rest, nil)
 			if err != nil {
 				return nil, err
 			}

@@ -84,7 +84,7 @@ func (n *snapshot) Read(r storage.Range) ([]storage.Record, error) {
 func (n *snapshot) entries(r storage.Range) ([]Entry, error) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	return cmp.Or(n.renewed, n.taken).Read(n.all.ctx, r)
+	return cmp.Or(n.renewed, n.taken).Read(n.all.ctx, r, nil)
 }
 
 // entriesOfSoundIndex repeats a read that failed. If a rebuild was the cause, it

@@ -214,7 +214,7 @@ func (v *survey) eachInHoles(ctx context.Context, index IndexReader, visit func(
 	for _, q := range states {
 		r := storage.Range{Queue: q.ID, Priority: storage.AnyPriority, Through: storage.MaxSeq, MaxCount: 4096, MaxBytes: math.MaxInt}
 		for more := true; more; {
-			entries, err := index.Read(ctx, r)
+			entries, err := index.Read(ctx, r, nil)
 			for _, e := range entries {
 				if r.After = e.Seq; err == nil && v.inHole(e.At) {
 					err = visit(storage.Key{Queue: q.ID, Priority: e.Priority, Seq: e.Seq}, e)

@@ -95,14 +95,14 @@ func (t tables) EachQueue(_ context.Context, visit func(*storage.QueueState) err
 	return storage.EachQueue(t.from, visit)
 }
 
-func (t tables) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+func (t tables) Read(_ context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
 	records, err := t.from.Read(r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
-func (t tables) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+func (t tables) Due(_ context.Context, r storage.DueRange, room []journal.Entry) ([]journal.Entry, error) {
 	records, _, err := t.from.(storage.Store).Due(r)
-	return journal.Held(records), err
+	return journal.Held(records, room), err
 }
 
 func (t tables) Close() error {

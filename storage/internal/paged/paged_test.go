@@ -61,8 +61,8 @@ func withNote(note string) *journal.Changes {
 
 func readEverything(ctx context.Context, x *Index) (err error) {
 	for id := range x.queues.lists {
-		_, bySeq := x.Read(ctx, storage.Range{Queue: id, Through: storage.MaxSeq, MaxCount: math.MaxInt, MaxBytes: math.MaxInt})
-		_, byDue := x.Due(ctx, storage.DueRange{Queue: id, Until: 1, MaxCount: math.MaxInt, MaxBytes: math.MaxInt})
+		_, bySeq := x.Read(ctx, storage.Range{Queue: id, Through: storage.MaxSeq, MaxCount: math.MaxInt, MaxBytes: math.MaxInt}, nil)
+		_, byDue := x.Due(ctx, storage.DueRange{Queue: id, Until: 1, MaxCount: math.MaxInt, MaxBytes: math.MaxInt}, nil)
 		err = errors.Join(err, bySeq, byDue)
 	}
 	return err

@@ -37,9 +37,10 @@ func (v *view) EachQueue(_ context.Context, visit func(*storage.QueueState) erro
 }
 
 // Read implements journal.IndexReader.
-func (v *view) Read(_ context.Context, r storage.Range) ([]journal.Entry, error) {
+func (v *view) Read(_ context.Context, r storage.Range, room []journal.Entry) ([]journal.Entry, error) {
 	limit := r.Limit()
 	return v.withLists(r.Queue, func(lists []list) (entries []journal.Entry, err error) {
+		entries = room
 		for _, l := range lists {
 			if l.number == timeList || r.Priority != storage.AnyPriority && r.Priority != l.number {
 				continue
@@ -54,11 +55,11 @@ func (v *view) Read(_ context.Context, r storage.Range) ([]journal.Entry, error)
 }
 
 // Due implements journal.IndexReader.
-func (v *view) Due(_ context.Context, r storage.DueRange) ([]journal.Entry, error) {
+func (v *view) Due(_ context.Context, r storage.DueRange, room []journal.Entry) ([]journal.Entry, error) {
 	limit := r.Limit()
 	return v.withLists(r.Queue, func(lists []list) ([]journal.Entry, error) {
 		if n := len(lists); n > 0 && lists[n-1].number == timeList {
-			return v.scan(nil, r.Queue, lists[n-1], place{r.AfterDue, r.AfterSeq}, place{r.Until, storage.MaxSeq}, limit)
+			return v.scan(room, r.Queue, lists[n-1], place{r.AfterDue, r.AfterSeq}, place{r.Until, storage.MaxSeq}, limit)
 		}
 		return nil, nil
 	})
@@ -95,7 +96,7 @@ func (v *view) scan(
 			return nil, err
 		}
 		found, _ := appendEntries(buf[:0], payload) // its checksum vouches for it
-		entries = slices.Grow(entries, min(2*rowItems, room.Count, int(l.usage.Count)))
+		entries = slices.Grow(entries, min(len(found), room.Count))
 		for i := range found {
 			e := &found[i]
 			if at := placeOf(l.number, e); !after.before(at) || through.before(at) {
