@@ -64,7 +64,7 @@ func (db *DB) commit(ctx context.Context, s *session, groups Groups, position []
 	next := db.lastCommitted()
 	next.commit, next.position = next.commit+1, position
 	db.inDoubt = &next
-	err := s.write(ctx, func() error {
+	err := s.writePipelined(ctx, func() error {
 		w := writer{session: s, state: &next, acking: map[storage.QueueID]bool{}, defers: db.file.short.Load()}
 		if w.defers {
 			if err := db.unpad(ctx, s); err != nil {
@@ -166,7 +166,7 @@ func (w *writer) saveQueues(ctx context.Context) error {
 	var queues, acks rowSet
 	for id, q := range w.changed {
 		if w.queueCache.queues[id] != nil {
-			_, err := w.exec(ctx, "UPDATE {ferry_queues} SET paused = ?, attrs = ?, delivered_mark = ? WHERE id = ?",
+			err := w.send(ctx, "UPDATE {ferry_queues} SET paused = ?, attrs = ?, delivered_mark = ? WHERE id = ?",
 				q.Paused, blob([]byte(q.Attrs)), int64(q.delivered), int64(id))
 			if err != nil {
 				return err
@@ -239,7 +239,7 @@ func parseProducer(s string) (uint64, error) {
 
 func (w *writer) changeNotes(ctx context.Context) error {
 	for key, note := range w.notes {
-		_, err := w.exec(ctx, "UPDATE {ferry_pending} SET note = ? WHERE queue_id = ? AND priority = ? AND msg_id = ?",
+		err := w.send(ctx, "UPDATE {ferry_pending} SET note = ? WHERE queue_id = ? AND priority = ? AND msg_id = ?",
 			blob(note), int64(key.Queue), int64(key.Priority), int64(key.Seq))
 		if err != nil {
 			return err
@@ -264,7 +264,7 @@ func (w *writer) advanceAcks(ctx context.Context) error {
 			q.acked = oldest[0].Seq - 1
 		}
 		who := q.identity()
-		_, err = w.exec(ctx, "UPDATE {activemq_acks} SET last_acked_id = ? WHERE container = ? AND client_id = ? AND sub_name = ?",
+		err = w.send(ctx, "UPDATE {activemq_acks} SET last_acked_id = ? WHERE container = ? AND client_id = ? AND sub_name = ?",
 			int64(q.acked), who.container, who.clientID, who.subscription)
 		if err != nil {
 			return err

@@ -20,7 +20,9 @@ type dialect struct {
 	// explain returns the server's own words for an error that came from it.
 	explain func(error) (string, bool)
 
-	numberedParams        bool
+	numberedParams bool
+	// pipelines says that the driver is pgx, which can send several statements at a time.
+	pipelines             bool
 	beginWrite, beginRead string
 	// nowMillis is an expression for the database's clock.
 	nowMillis string

@@ -62,7 +62,7 @@ func (sv *server) connectTo(ctx context.Context, host int, writes bool) (*sessio
 	if err != nil {
 		return nil, err
 	}
-	s := &session{server: sv, conn: conn, prepared: map[string]*sql.Stmt{}}
+	s := &session{server: sv, conn: conn, prepared: map[string]*sql.Stmt{}, spelled: map[string]string{}}
 	if err = s.script(ctx, sv.dialect.settings(sv.config, writes)...); err == nil {
 		err = s.requireWritable(ctx)
 	}

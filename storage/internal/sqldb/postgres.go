@@ -31,6 +31,7 @@ var postgres = &dialect{
 		return "", false
 	},
 	numberedParams: true,
+	pipelines:      true,
 	beginWrite:     "BEGIN ISOLATION LEVEL READ COMMITTED",
 	beginRead:      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 	nowMillis:      "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",

@@ -42,11 +42,11 @@ func (w *writer) dropQueues(ctx context.Context) error {
 				return err
 			}
 		}
-		if _, err := w.exec(ctx, "DELETE FROM {ferry_queues} WHERE id = ?", int64(id)); err != nil {
+		if err := w.send(ctx, "DELETE FROM {ferry_queues} WHERE id = ?", int64(id)); err != nil {
 			return err
 		}
 		if who := q.identity(); q.isSubscription() {
-			_, err := w.exec(ctx, "DELETE FROM {activemq_acks} WHERE container = ? AND client_id = ? AND sub_name = ?",
+			err := w.send(ctx, "DELETE FROM {activemq_acks} WHERE container = ? AND client_id = ? AND sub_name = ?",
 				who.container, who.clientID, who.subscription)
 			if err != nil {
 				return err

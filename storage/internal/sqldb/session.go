@@ -6,6 +6,9 @@ import (
 	"errors"
 	"math/bits"
 	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // session is one connection and its prepared statements, for one goroutine at
@@ -18,6 +21,9 @@ type session struct {
 	valueBytes int
 	// generation is the pool's when the session was made.
 	generation int
+	// pipeline is nil outside writePipelined. spelled has the statements that it has carried, as the server needs them.
+	pipeline *pipeline
+	spelled  map[string]string
 	// advanced, unless nil, is called after each write that the server has answered.
 	advanced func()
 }
@@ -51,27 +57,62 @@ func (s *session) prepare(ctx context.Context, query string) (*sql.Stmt, error) 
 	return stmt, err
 }
 
+func (s *session) enqueue(query string, args []any) *pgx.QueuedQuery {
+	if s.spelled[query] == "" {
+		s.spelled[query] = s.server.complete(query)
+	}
+	return s.pipeline.add(s.spelled[query], args)
+}
+
+func (s *session) noteAdvance(err error) error {
+	if err == nil && s.advanced != nil {
+		s.advanced()
+	}
+	return err
+}
+
+// send runs a statement whose count nobody needs. In a pipeline, its error may come from a later call.
+func (s *session) send(ctx context.Context, query string, args ...any) (err error) {
+	if s.pipeline == nil {
+		_, err = s.exec(ctx, query, args...)
+	} else if s.enqueue(query, args); s.pipeline.isFull() {
+		err = s.noteAdvance(s.pipeline.run(ctx))
+	}
+	return err
+}
+
 // exec returns the number of rows that matched.
-func (s *session) exec(ctx context.Context, query string, args ...any) (int64, error) {
+func (s *session) exec(ctx context.Context, query string, args ...any) (matched int64, err error) {
+	if s.pipeline != nil {
+		s.enqueue(query, args).Exec(func(tag pgconn.CommandTag) error {
+			matched = tag.RowsAffected()
+			return nil
+		})
+		err = s.noteAdvance(s.pipeline.run(ctx))
+		return matched, err
+	}
 	var result sql.Result
 	var stmt *sql.Stmt
-	var err error
 	if s.server.NoPreparedStatements {
 		result, err = s.conn.ExecContext(ctx, s.server.complete(query), args...)
 	} else if stmt, err = s.prepare(ctx, query); err == nil {
 		result, err = stmt.ExecContext(ctx, args...)
 	}
-	if err != nil {
+	if s.noteAdvance(err) != nil {
 		return 0, err
-	}
-	if s.advanced != nil {
-		s.advanced()
 	}
 	return result.RowsAffected()
 }
 
 // each scans every row of a query into dest, and then calls visit.
 func (s *session) each(ctx context.Context, query string, args, dest []any, visit func()) error {
+	if s.pipeline != nil {
+		s.enqueue(query, args).Query(func(rows pgx.Rows) error {
+			_, err := pgx.ForEachRow(rows, dest, func() error { visit(); return nil })
+			return err
+		})
+		return s.noteAdvance(s.pipeline.run(ctx))
+	}
 	var rows *sql.Rows
 	var stmt *sql.Stmt
 	var err error
@@ -103,6 +144,23 @@ func (s *session) row(ctx context.Context, query string, args []any, dest ...any
 
 func (s *session) write(ctx context.Context, do func() error) error {
 	return s.transact(ctx, s.server.dialect.beginWrite, do)
+}
+
+// writePipelined is write through a pipeline, where there can be one. do must not run a script.
+func (s *session) writePipelined(ctx context.Context, do func() error) error {
+	if !s.server.dialect.pipelines || s.server.NoPreparedStatements {
+		return s.write(ctx, do)
+	}
+	s.pipeline = &pipeline{conn: s.conn}
+	defer func() { s.pipeline = nil }()
+	s.enqueue(s.server.dialect.beginWrite, nil)
+	if err := do(); err != nil {
+		return err
+	}
+	if err := s.pipeline.run(ctx); err != nil {
+		return err
+	}
+	return s.script(ctx, "COMMIT")
 }
 
 func (s *session) transact(ctx context.Context, begin string, do func() error) error {
@@ -147,7 +205,7 @@ func (s *session) insert(ctx context.Context, t *table, rows rowSet) error {
 		}
 		query := "INSERT INTO {" + t.name + "} (" + strings.Join(t.columnNames(), ", ") + ") VALUES " +
 			repeated("("+repeated("?", width)+")", n)
-		if _, err := s.exec(ctx, query, rows.values[:n*width]...); err != nil {
+		if err := s.send(ctx, query, rows.values[:n*width]...); err != nil {
 			return err
 		}
 		rows = rowSet{rows.values[n*width:], rows.sizes[n:]}
@@ -172,6 +230,5 @@ func (s *session) execIn(ctx context.Context, query string, ids []int64, args ..
 		return nil
 	}
 	query, args = withIDs(query, ids, args...)
-	_, err := s.exec(ctx, query, args...)
-	return err
+	return s.send(ctx, query, args...)
 }
