@@ -16,7 +16,7 @@ func shares(p *peer, consumers []*taker, n int) (got []int) {
 }
 
 func TestOnlyABusyCrowdTakesLongTurns(t *testing.T) {
-	const pace, leastCrowd, maxTurn = 128 * time.Millisecond, 16, 16
+	const pace, leastCrowd, maxTurn = 128 * time.Millisecond, 16, 64
 	for _, c := range []struct {
 		name            string
 		consumers, each int
@@ -25,7 +25,7 @@ func TestOnlyABusyCrowdTakesLongTurns(t *testing.T) {
 	}{
 		{"a burst", leastCrowd, 100, 0, 1},
 		{"a stream", leastCrowd, 8, pace, 4},
-		{"a torrent", leastCrowd, 100, pace, maxTurn},
+		{"a torrent", leastCrowd, 200, pace, maxTurn},
 		{"a trickle", leastCrowd, 3, pace, 1},
 		{"a torrent that has passed", leastCrowd, 100, time.Minute, 1},
 		{"a torrent to a few", leastCrowd - 1, 100, pace, 1},
@@ -41,7 +41,7 @@ func TestOnlyABusyCrowdTakesLongTurns(t *testing.T) {
 					r.Errorf("the first burst was dealt as %v", got)
 				}
 				time.Sleep(c.pause)
-				if got := shares(p, consumers, c.consumers); slices.Max(got) != c.longest {
+				if got := shares(p, consumers, max(c.consumers, c.longest)); slices.Max(got) != c.longest {
 					r.Errorf("one message for each was dealt as %v, want turns of %d", got, c.longest)
 				}
 				if got := shares(p, consumers, c.longest*c.consumers); slices.Min(got) != c.longest {

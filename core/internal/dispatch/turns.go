@@ -4,7 +4,7 @@ const (
 	// leastCrowd is the fewest consumers whose turns may be longer than one message.
 	leastCrowd = 16
 	// maxTurn is the most messages in one turn.
-	maxTurn = 16
+	maxTurn = 64
 	// paceMillis is the time over which a set's pace is taken.
 	paceMillis = 128
 )
