@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/ferrymq/ferry/core"
@@ -36,6 +37,9 @@ type openWireSource struct {
 	messages openwiremsg.Decoder
 	current  *wire.MessageDispatch
 	tooLarge bool
+	// These are room for translate.
+	amended           wire.Decoder
+	properties, frame []byte
 }
 
 // openWireFrame is a MessageDispatch, or only the start of one that is too large.
@@ -65,7 +69,7 @@ func (l *link) openWireSource(ctx context.Context, socket net.Conn) (_ source, e
 	if err != nil {
 		return nil, err
 	}
-	s.decoder.Version, s.encoder.Version = s.conn.Version(), s.conn.Version()
+	s.decoder.Version, s.encoder.Version, s.amended.Version = s.conn.Version(), s.conn.Version(), s.conn.Version()
 	s.consumer = wire.ConsumerInfo{
 		Consumer: s.conn.NewID(wire.TypeConsumerID), Destination: from, Selector: o.Selector,
 		Prefetch: int32(o.Window), Priority: byte(o.ConsumerPriority), DispatchAsync: true,
@@ -171,12 +175,16 @@ func (s *openWireSource) check() error {
 
 func (s *openWireSource) translate(properties map[string]string) (_ message.Message, err error) {
 	w := *s.current.Message
-	if w.Properties, err = amendOpenWire(nil, w.Properties, properties); err != nil {
+	if w.Properties, err = amendOpenWire(s.properties[:0], w.Properties, properties); err != nil {
 		return nil, err
 	}
 	w.TargetConsumer, w.RedeliveryCounter = wire.ID{}, 0
-	frame := s.encoder.Append(make([]byte, 0, len(w.Rest)+1024), &w)
-	amended, err := (&wire.Decoder{Version: s.encoder.Version}).Decode(frame)
+	frame := s.encoder.Append(slices.Grow(s.frame[:0], len(w.Rest)+1024), &w)
+	if len(frame) < openwiremsg.LargeBytes {
+		s.properties, s.frame = w.Properties, frame
+	}
+	defer s.amended.Forget()
+	amended, err := s.amended.Decode(frame)
 	if err != nil {
 		return nil, err
 	}
