@@ -183,7 +183,8 @@ func (p *Producer) send(m message.Message, tx *Tx, once sendName) error {
 	if p.route.Rules.PopulateUserID && !s.info.Trusted {
 		m = m.WithUser(cmp.Or(s.info.Identity.Name, "anonymous"))
 	}
-	ch, send := s.changes.pending(), settle.Send{Route: p.route, Message: m, Timetable: timetable, Publisher: s.info.ClientID, Once: once.Send, Refusable: tx == nil}
+	ch := s.changes.pending()
+	send := settle.Send{Route: p.route, Message: m, Timetable: timetable, Publisher: s.info.ClientID, Once: once.Send, Refusable: tx == nil}
 	if s.stamp(m, p.route.Rules, ch.Now()); tx != nil {
 		err = tx.add(&send)
 	} else if q := s.broker.settler.Post(ch, &send); q != nil {

@@ -94,10 +94,14 @@ func appendBase36(dst []byte, n uint64) []byte {
 	const digits = "0123456789abcdefghijklmnopqrstuvwxyz"
 	var text [13]byte
 	at := len(text) - 1
-	for ; n >= 36; n, at = n/36, at-1 {
-		text[at] = digits[n%36]
+	for ; n >= 36*36; n, at = n/(36*36), at-2 { // Each step waits for the one before, so it takes two digits.
+		pair := uint32(n % (36 * 36))
+		text[at-1], text[at] = digits[pair/36], digits[pair%36]
 	}
-	text[at] = digits[n]
+	if text[at] = digits[n%36]; n >= 36 {
+		at--
+		text[at] = digits[n/36]
+	}
 	return append(dst, text[at:]...)
 }
 

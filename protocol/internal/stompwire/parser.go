@@ -214,8 +214,11 @@ func (p *Parser) readHeader(line string) error {
 		return fmt.Errorf("the frame is over the limit of %d headers", MaxHeaders)
 	}
 	name, value := line, ""
-	if colon := strings.IndexByte(line, ':'); colon >= 0 {
-		name, value = line[:colon], line[colon+1:]
+	for i := range len(line) { // A name is too short to be worth a call.
+		if line[i] == ':' {
+			name, value = line[:i], line[i+1:]
+			break
+		}
 	}
 	if p.Version == V10 && !p.command.precedesVersion() {
 		name, value = strings.Trim(name, " \t"), strings.Trim(value, " \t")
