@@ -15,6 +15,7 @@ VULNFLAGS ?=
 TESTFLAGS ?=
 # As in: make compare COMPAREFLAGS='-brokers ferry -workloads durable-*'
 COMPAREFLAGS ?=
+PGO_WORKLOADS = transient,transient-16b,fanout,selectors,queues-1000,durable-16,durable-pipelined,amqp-transient,amqp-durable-pipelined,amqp091-transient,amqp091-durable-pipelined,pair-openwire-openwire,openwire-async,grow-backlog-1m
 
 # The binary is static, as tested. Only the race detector needs cgo.
 export CGO_ENABLED = 0
@@ -36,7 +37,7 @@ NODE_MODULES = $(CLIENTS)/node_modules/.package-lock.json
 JARS = $(patsubst %,$(CLIENTS)/%/lib,jms openwire spring camel narayana suites rabbitmq springamqp)
 COMPARE_JARS = $(patsubst %,$(CLIENTS)/%/lib,openwire jms activemq6 artemis)
 
-.PHONY: build test race lint types fmt fuzz bench compare interop jms-suites torture cluster-torture soak dist govulncheck check tools clean help
+.PHONY: build test race lint types fmt fuzz bench compare pgo interop jms-suites torture cluster-torture soak dist govulncheck check tools clean help
 
 build: ## Build ./ferry
 	go build -ldflags '-X main.version=$(VERSION)' -o ferry ./cmd/ferry
@@ -73,6 +74,13 @@ bench: ## Run the Go benchmarks
 compare: $(COMPARE_JARS) $(NATS) ## Measure ferry, ActiveMQ, Artemis, RabbitMQ and NATS under the same load
 	go test -c -tags compare,nats -o bin/compare ./interop-tests/compare
 	set -f; PATH='$(CURDIR)/$(dir $(NATS))':"$$PATH" bin/compare $(COMPAREFLAGS)
+
+# The compiler needs only the names of functions, so the profile keeps none of the builder's folders.
+pgo: ## Record cmd/ferry/default.pgo, the profile by which Go optimises the binary
+	rm -rf bin/profiles
+	go build -pgo=off -trimpath -o bin/ferry ./cmd/ferry
+	$(MAKE) compare COMPAREFLAGS='-brokers ferry -binary $(CURDIR)/bin/ferry -rounds 1 -seconds 3 -profiles $(CURDIR)/bin/profiles -workloads $(PGO_WORKLOADS)'
+	go tool pprof -proto -output cmd/ferry/default.pgo bin/ferry bin/profiles/*.cpu.pprof
 
 interop: $(NFPM) $(NODE_MODULES) $(JARS) ## Test the binary against real clients, databases and brokers
 	go test -tags interop -count 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./interop-tests/... ./storage/jdbc/ ./storage/jdbcjournal/
