@@ -133,9 +133,11 @@ func (p *Producer) HeldBecause() string {
 }
 
 // ShouldSetAside reports, after ErrFull, that the message takes memory which other senders may need.
+// Only one that waits for its own destination may take, with its file, the room that the store needs.
 func (p *Producer) ShouldSetAside() bool {
-	m := p.session.broker.memory
-	return p.parked > 0 && m.Reading.Load() > m.Limit()/4 && !p.ShouldStayInMemory()
+	b := p.session.broker
+	return p.parked > 0 && b.memory.Reading.Load() > b.memory.Limit()/4 && !p.ShouldStayInMemory() &&
+		(p.wait.Reason.limit == LimitDestinationMemory || b.LeavesRoomToStore(p.parked))
 }
 
 // ShouldStayInMemory reports, after ErrFull, that the message waits for room on the disk, which it could take

@@ -17,17 +17,11 @@ type ScratchFile interface {
 
 // NewScratchFile returns an empty file, or nil if the broker has no scratch folder. Writes
 // fail once half of the temp limit is in use, which leaves the rest to queues.
-func (b *Broker) NewScratchFile() ScratchFile { return b.newScratchFile(false) }
-
-// NewSendFile is NewScratchFile for a message that has yet to be sent. Such files end only when the store takes
-// their messages, so a write also fails unless it leaves the store room for the largest. One can then always go next.
-func (b *Broker) NewSendFile() ScratchFile { return b.newScratchFile(true) }
-
-func (b *Broker) newScratchFile(forSend bool) ScratchFile {
+func (b *Broker) NewScratchFile() ScratchFile {
 	if b.shared.Scratch == nil {
 		return nil
 	}
-	return limitedFile{b.shared.Scratch.NewFile(), b, forSend}
+	return limitedFile{b.shared.Scratch.NewFile(), b}
 }
 
 // CountWhileSpilling counts memory that no queue may be counting any more, while spill moves it to a scratch file.
@@ -40,21 +34,25 @@ func (b *Broker) CountWhileSpilling(bytes int, spill func()) {
 
 type limitedFile struct {
 	ScratchFile
-	broker  *Broker
-	forSend bool
+	broker *Broker
 }
 
 func (f limitedFile) Write(data []byte) (int, error) {
-	b, bytes := f.broker, int64(len(data))
-	if b.shared.Scratch.UsedBytes()+bytes > b.Limits().TempBytes/2 || f.forSend && !b.leavesRoomToStore(bytes) {
+	if b := f.broker; b.shared.Scratch.UsedBytes()+int64(len(data)) > b.Limits().TempBytes/2 {
 		return 0, ErrNoSpace
 	}
 	return f.ScratchFile.Write(data)
 }
 
-// leavesRoomToStore does not ask the store while the scratch folder's disk has plenty: a store that lacks
-// room then is on another. It asks for the room of all scratch files too, which the store may not have measured yet.
-func (b *Broker) leavesRoomToStore(bytes int64) bool {
+// LeavesRoomToStore reports whether the store could still take the largest message if scratch files had so many more
+// bytes. The file of a send ends only when the store takes its message, so such files could otherwise wait for one another.
+//
+// It does not ask the store while the scratch folder's disk has plenty: a store that lacks room
+// then is on another. It asks for the room of all scratch files too, which the store may not have measured yet.
+func (b *Broker) LeavesRoomToStore(bytes int64) bool {
+	if b.shared.Scratch == nil {
+		return true
+	}
 	const plenty = 8 // more times than any store writes a message
 	largest := b.Limits().MessageBytes
 	return (b.scratchDisk.usableBytes()-bytes)/plenty >= largest ||

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferrymq/ferry/core"
 	"github.com/ferrymq/ferry/core/policy"
+	"github.com/ferrymq/ferry/protocol/internal/frontend"
 	wire "github.com/ferrymq/ferry/protocol/internal/openwirecodec"
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/amq"
@@ -100,5 +101,21 @@ func TestASendThatTheDiskCouldNeverTakeIsRefused(t *testing.T) {
 		p.wantRefused(p.message(1, "q", strings.Repeat(".", int(shrunk(90)))), noResources, "the store's disk is too small")
 		p.send("q", "small")
 		r.wantHeld("q", "small")
+	})
+}
+
+func TestStuckUploadsOnASmallDiskHoldUpNoOtherSend(t *testing.T) {
+	onSmallDisk(t, shrunk(300), func(r *rig) {
+		for range 2 {
+			p := r.connect()
+			frame := p.encoder.Append(nil, p.message(1, "stuck", strings.Repeat(".", int(shrunk(95)))))
+			r.must(p.SetWriteDeadline(time.Time{}))
+			go func() { _, _ = p.Write(frame[:shrunk(90)]) }() // The end of the test may cut it short.
+		}
+		synctest.Wait()
+		p := r.connect()
+		id := p.upload(p.message(1, "q", strings.Repeat(".", 200<<10)))
+		time.Sleep(3 * frontend.UploadPatience)
+		p.wantResponse(id)
 	})
 }

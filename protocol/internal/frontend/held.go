@@ -37,7 +37,7 @@ func (l *Lane) SendBy(p *core.Producer, m *message.Message, send func(message.Me
 func (l *Lane) HasSetAside() bool { return l.aside != nil }
 
 func (l *Lane) setAside(m message.Message) bool {
-	if l.aside = l.intake.conn.Broker.NewSendFile(); l.aside == nil {
+	if l.aside = l.intake.conn.Broker.NewScratchFile(); l.aside == nil {
 		return false
 	}
 	if _, err := l.aside.Write(m); err != nil {

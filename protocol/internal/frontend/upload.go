@@ -33,6 +33,8 @@ type uploads struct {
 	// timer runs while anything is reserved, and sets overdue.
 	timer   *time.Timer
 	overdue atomic.Bool
+	// awaitsMemory says that reading is paused for a reservation.
+	awaitsMemory bool
 }
 
 // upload is that of a lane. Its bytes are those in file, and then those in pieces.
@@ -153,7 +155,13 @@ func (in *Intake) awaitMemory() error {
 	if reserve() {
 		return nil
 	}
-	return in.conn.pauseUntil(reserve)
+	in.awaitsMemory = true
+	err := in.conn.pauseUntil(reserve)
+	if in.awaitsMemory = false; in.timer != nil { // The time that has passed was not the client's.
+		in.timer.Reset(UploadPatience)
+		in.overdue.Store(false)
+	}
+	return err
 }
 
 func (in *Intake) noteReserved(granted bool, bytes int) bool {
@@ -183,14 +191,19 @@ func (in *Intake) release() {
 	}
 }
 
-// spill moves what it can. The rest stays in memory.
+// spill moves what it can. The rest stays in memory. On a small disk, the uploads of a client that keeps up
+// take turns in memory, and only those of a slow one may take the room that the store needs.
 func (in *Intake) spill() {
+	isSlow := in.overdue.Load() && !in.awaitsMemory
 	for l := range in.lanes {
 		if l.IsBlocked() || l.pieces.Len() == 0 {
 			continue
 		}
+		if !isSlow && !in.conn.Broker.LeavesRoomToStore(int64(l.pieces.Len())) {
+			return
+		}
 		if l.file == nil {
-			l.file = in.conn.Broker.NewSendFile()
+			l.file = in.conn.Broker.NewScratchFile()
 		}
 		if l.file == nil || l.pieces.MoveTo(l.file) != nil {
 			l.recount()
