@@ -247,7 +247,7 @@ type Status struct {
 	// UsedBytes is the space that the store occupies, roughly.
 	UsedBytes int64
 	// LargestBytes, unless 0, is the largest Need.Bytes for which emptying the store is sure
-	// to make room, on a disk that holds nothing else. It is no use waiting for more.
+	// to make room, on a disk that holds nothing else. A larger one gets room only if there is some at once.
 	LargestBytes int64
 	// LeaseEnds, unless zero, is when another broker may take over, on the
 	// monotonic clock. Nothing may be delivered after it.

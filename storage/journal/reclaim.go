@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ferrymq/ferry/storage"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // Deleting the catalog means writing it again, which must free so many times its size.
@@ -36,8 +37,9 @@ func (r *reclaimer) reclaim(indexed bool) (more bool, err error) {
 	}
 	old, live, catalogBytes := r.disk.before(c.at.Segment), c.index.Usage().Segments, int64(0)
 	if sp := r.disk.space; indexed && sp.isShort() && c.at.Offset-live[c.at.Segment] > sp.segmentBytes {
-		err := r.moveOnFrom(c.at.Segment)
-		return err == nil, err
+		if err := r.moveOnFrom(c.at.Segment); !vfs.IsFull(err) { // Otherwise older segments may yet make the room for it.
+			return err == nil, err
+		}
 	}
 	if len(old) == 0 {
 		return false, nil

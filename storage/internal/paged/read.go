@@ -8,10 +8,10 @@ import (
 	"iter"
 	"slices"
 	"sort"
-	"syscall"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/journal"
+	"github.com/ferrymq/ferry/storage/vfs"
 )
 
 // EachQueue implements journal.IndexReader.
@@ -148,7 +148,7 @@ func (v *view) fetch(key []byte, crc uint32) ([]byte, error) {
 	switch {
 	case isKept:
 		return payload, nil
-	case errors.Is(err, fs.ErrClosed), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+	case errors.Is(err, fs.ErrClosed), vfs.IsShortage(err):
 		return nil, fmt.Errorf("read the index: %w", err) // which says nothing about its files
 	case err != nil:
 		return nil, damaged("%w", err)

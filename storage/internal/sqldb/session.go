@@ -24,7 +24,7 @@ type session struct {
 	// pipeline is nil outside writePipelined. spelled has the statements that it has carried, as the server needs them.
 	pipeline *pipeline
 	spelled  map[string]string
-	// advanced, unless nil, is called after each write that the server has answered.
+	// advanced, unless nil, is called whenever the server has answered a write, or a pipeline.
 	advanced func()
 }
 
