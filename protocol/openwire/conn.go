@@ -180,4 +180,6 @@ func (c *conn) close(cause error) {
 		c.handler.logins.remove(c.login)
 		c.sayWhy(cause, failure)
 	})
+	c.dropExpiry.clear()
+	c.prefetchReview.clear()
 }
