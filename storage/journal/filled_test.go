@@ -123,16 +123,22 @@ func TestRemovesLeaveTheRoomThatReclaimingNeeds(t *testing.T) {
 	})
 }
 
-// A copy's own frames count as waste too, and no copying gets rid of those.
+// backlogOnSmallDisk returns a store with 300 messages of a size in one queue.
+func backlogOnSmallDisk(t *testing.T, size int) (*rig, *vfs.Mem, storage.QueueID) {
+	fs := vfs.NewMem()
+	fs.SetCapacity(smallDiskBytes)
+	r := newRig(t, amq.Kind(), tiny(fs))
+	q := r.queue("orders")
+	for range 300 {
+		r.send(q, 1, size)
+	}
+	return r, fs, q
+}
+
+// No copying gets rid of a copy's own frames, so they must not count as waste.
 func TestARefusedWriteDoesNotStartCopyingWithoutEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fs := vfs.NewMem()
-		fs.SetCapacity(smallDiskBytes)
-		r := newRig(t, amq.Kind(), tiny(fs))
-		q := r.queue("orders")
-		for range 300 {
-			r.send(q, 1, 900)
-		}
+		r, fs, q := backlogOnSmallDisk(t, 900)
 		const mostFiles = 3000
 		var files atomic.Int64
 		fs.SetHook(func(op vfs.Op) error {
@@ -160,13 +166,7 @@ func TestARefusedWriteDoesNotStartCopyingWithoutEnd(t *testing.T) {
 func TestAJournalWithNothingToGainCopiesNothingOnAFullDisk(t *testing.T) {
 	for _, size := range []int{10, 200, 900, 5000} {
 		synctest.Test(t, func(t *testing.T) {
-			fs := vfs.NewMem()
-			fs.SetCapacity(smallDiskBytes)
-			r := newRig(t, amq.Kind(), tiny(fs))
-			q := r.queue("orders")
-			for range 300 {
-				r.send(q, 1, size)
-			}
+			r, fs, _ := backlogOnSmallDisk(t, size)
 			must(t, vfs.WriteFile(fs, otherFile, make([]byte, smallDiskBytes-fs.Used()-smallDiskReserve/2)))
 			var segments atomic.Int64
 			fs.SetHook(func(op vfs.Op) error {
