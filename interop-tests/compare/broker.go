@@ -32,7 +32,7 @@ const (
 	startLimit = 5 * time.Minute
 )
 
-var allBrokers = []string{report.Ferry, activeMQ, artemis, rabbitMQ, natsServer}
+var allBrokers = []string{report.Ferry, activeMQ, artemis, rabbitMQ, natsServer, report.Bare}
 
 // A broker is one process tree, or three for a cluster, with its own folders and loopback ports.
 type broker struct {

@@ -33,7 +33,7 @@ type comparison struct {
 	// group is the test of the present group of workloads, for which the programs last.
 	group    *testing.T
 	programs map[programKey]*program
-	// turn is held by whichever of two ferries may run, and may touch the comparison. It is nil while one broker runs.
+	// turn is held by whichever of the brokers that alternate may run, and may touch the comparison. It is nil at other times.
 	turn chan struct{}
 	// journalTimeout is Artemis's journal-buffer-timeout for this disk, once it is known.
 	journalTimeout string
@@ -60,11 +60,11 @@ func (c *comparison) print(t *testing.T, text string) {
 }
 
 // runGroup runs workloads that share a setup. A peer serves them all with one
-// process. ferry comes last, so each of its turns completes some rows.
+// process, unless it takes turns with ferry. ferry comes last, so each of its turns completes some rows.
 func (c *comparison) runGroup(t *testing.T, group []workload) {
 	if group[0].name == limitsName {
 		c.attempt(t, group[0], report.Machine, func() ([]report.Figure, error) {
-			return c.repeat(report.Machine, c.rounds, func() ([]report.Figure, error) { return limits(c.ctx, c.length/3) })
+			return c.repeat(report.Machine, c.rounds, func() ([]report.Figure, error) { return limits(c.length / 3) })
 		})
 		return
 	}
@@ -73,25 +73,35 @@ func (c *comparison) runGroup(t *testing.T, group []workload) {
 	}
 	c.group, c.programs = t, map[programKey]*program{}
 	for _, name := range c.brokers {
-		entered := slices.DeleteFunc(slices.Clone(group), func(w workload) bool { return !slices.Contains(w.peers, name) })
+		entered := slices.DeleteFunc(slices.Clone(group), func(w workload) bool { return !slices.Contains(w.peers, name) || w.takesTurns(name) })
 		for len(entered) > 0 && c.ctx.Err() == nil {
 			entered = c.serve(t, name, entered)
 		}
 	}
 	for _, w := range group {
-		if c.besideBinary != "" && !w.setup.cluster {
-			c.alternate(t, w, report.Ferry, report.Beside)
-		} else if slices.Contains(c.brokers, report.Ferry) {
-			c.serve(t, report.Ferry, []workload{w})
-		}
+		c.alternate(t, w, slices.DeleteFunc(slices.Clone(c.brokers), func(name string) bool { return !w.takesTurns(name) }))
 		c.report.Judge(w.name, w.baseline, w.targets)
 		c.print(t, c.report.Lines(w.name))
 		c.save(t)
 	}
 }
 
+// takesTurns reports whether a broker's rounds alternate with ferry's. Those do that start at once and rest when idle.
+func (w workload) takesTurns(name string) bool {
+	switch name {
+	case report.Ferry:
+		return true
+	case report.Beside:
+		return !w.setup.cluster
+	case report.Bare, natsServer:
+		return !w.setup.cluster && slices.Contains(w.peers, name)
+	default:
+		return false
+	}
+}
+
 // alternate has brokers take turns at the rounds of a workload, so that a change in the machine's speed touches them alike.
-func (c *comparison) alternate(t *testing.T, w workload, names ...string) {
+func (c *comparison) alternate(t *testing.T, w workload, names []string) {
 	var running sync.WaitGroup
 	c.turn = make(chan struct{}, 1)
 	for _, name := range names {

@@ -3,10 +3,9 @@
 package compare
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
-	"io"
+	shuffle "math/rand/v2"
 	"os"
 	"syscall"
 	"time"
@@ -17,7 +16,7 @@ import (
 var syncRate = higher("fdatasync/s, 1 KiB appends, preallocated file")
 
 // limits measures what the machine allows any broker, with probes of the given length.
-func limits(ctx context.Context, length time.Duration) ([]report.Figure, error) {
+func limits(length time.Duration) ([]report.Figure, error) {
 	var figures []report.Figure
 	var errs []error
 	note := func(metric report.Metric) func(float64, error) {
@@ -29,11 +28,9 @@ func limits(ctx context.Context, length time.Duration) ([]report.Figure, error) 
 	note(higher("fdatasync/s, 1 KiB appends, growing file"))(probeSyncs(1, false, length))
 	note(higher("fdatasync/s, 256 KiB appends, preallocated file"))(probeSyncs(256, true, length))
 	note(higher("fdatasync/s, 256 KiB appends, growing file"))(probeSyncs(256, false, length))
-	note(higher("TCP relay msgs/s, 64 messages a write"))(probeRelay(ctx, 64, length))
-	note(higher("TCP relay msgs/s, 1 message a write"))(probeRelay(ctx, 1, length))
-	note(lower("TCP relay CPU µs/msg, at 5,000 a second"))(probePacedRelay(ctx, length))
-	note(higher("bare synced and confirmed msgs/s, 1 producer"))(probeConfirms(ctx, 1, length))
-	note(higher("bare synced and confirmed msgs/s, 16 producers"))(probeConfirms(ctx, 16, length))
+	note(lower("ns a read, scattered over 300 KiB"))(probeMemory(300, length), nil)
+	note(lower("ns a read, scattered over 3,000 KiB"))(probeMemory(3000, length), nil)
+	note(lower("ns a read, scattered over 30,000 KiB"))(probeMemory(30_000, length), nil)
 	return figures, errors.Join(errs...)
 }
 
@@ -80,29 +77,23 @@ func probeSyncs(kib int, preallocated bool, length time.Duration) (float64, erro
 	return float64(syncs) / time.Since(began).Seconds(), err
 }
 
-// probeRelay sends messages through a loop that reads one connection and writes another.
-func probeRelay(ctx context.Context, perWrite int, length time.Duration) (float64, error) {
-	probe := newSocketProbe(ctx, length)
-	defer probe.end()
-	source, relayIn := probe.pair()
-	relayOut, sink := probe.pair()
-	if probe.err != nil {
-		return 0, probe.err
+// probeMemory follows a chain through the cache lines of so much memory, in random order, as a broker
+// does through the state of many queues. ferry has about 3 KiB for each.
+func probeMemory(kib int, length time.Duration) (nanoseconds float64) {
+	type cacheLine struct {
+		next *cacheLine
+		_    [56]byte
 	}
-	began := time.Now()
-	probe.Go(func() {
-		defer func() { _ = source.Close() }()
-		chunk := noise(perWrite)
-		for time.Since(began) < length {
-			if _, err := source.Write(chunk); err != nil {
-				return
-			}
+	lines := make([]cacheLine, kib*kibibyte/64)
+	order := shuffle.Perm(len(lines))
+	for i, from := range order {
+		lines[from].next = &lines[order[(i+1)%len(order)]]
+	}
+	reads, began := 0, time.Now()
+	for ; time.Since(began) < length; reads += len(lines) {
+		for at := lines[0].next; at != &lines[0]; {
+			at = at.next
 		}
-	})
-	probe.Go(func() {
-		defer func() { _ = relayOut.Close() }()
-		_, _ = plainCopy(relayOut, relayIn, perWrite*kibibyte) // only what reaches the sink counts
-	})
-	received, err := plainCopy(io.Discard, sink, 128*kibibyte)
-	return float64(received/kibibyte) / time.Since(began).Seconds(), err
+	}
+	return float64(time.Since(began)) / float64(reads)
 }

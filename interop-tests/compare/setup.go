@@ -71,6 +71,8 @@ func (c *comparison) prepare(t *testing.T, name string, s setup) *broker {
 		b.prepareNATS(at)
 	case name == rabbitMQ:
 		b.prepareRabbitMQ(at)
+	case name == report.Bare:
+		b.prepareBare(at)
 	default:
 		b.prepareFerry(at)
 	}
@@ -101,6 +103,17 @@ func (b installer) prepareFerry(at site) {
 	}
 	b.noteVersion(b.firstLine(b.binary, "version"))
 }
+
+func (b installer) prepareBare(at site) {
+	program := filepath.Join(at.Dir, "bare")
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, barePackage).CombinedOutput(); err != nil {
+		b.t.Fatalf("build %s: %v\n%s", barePackage, err, output)
+	}
+	b.stomp, b.amqp = loopback.FreeAddr(b.t), loopback.FreeAddr(b.t)
+	b.command = func() *exec.Cmd { return harness.Command(program, b.stomp, b.amqp, filepath.Join(at.Dir, "journal")) }
+}
+
+const barePackage = "github.com/ferrymq/ferry/interop-tests/compare/bare"
 
 const (
 	rabbitMQQuiet = "log.console.level = warning\n"

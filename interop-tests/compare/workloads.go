@@ -52,7 +52,7 @@ var (
 	transactions = shape{Load: bench.Load{Producers: 4, Consumers: 1, Persistent: true, Transaction: 10, Confirms: 1}}
 	filling      = shape{Load: bench.Load{Producers: 1, Persistent: true, Confirms: 16, Sparse: true}}
 
-	allPeers = allBrokers[1:]
+	allPeers = []string{activeMQ, artemis, rabbitMQ, natsServer}
 	// NATS speaks only its own protocol.
 	allButNATS   = []string{activeMQ, artemis, rabbitMQ}
 	jvmPeers     = []string{activeMQ, artemis}
@@ -96,6 +96,12 @@ func traffic(name string, s shape, setup setup, peers []string, targets ...repor
 	return w
 }
 
+// andBare also runs a workload on the bare relay, which shows what the machine allows.
+func (w workload) andBare() workload {
+	w.peers = append(slices.Clip(w.peers), report.Bare)
+	return w
+}
+
 func times(metric report.Metric, n float64) report.Target {
 	if metric.Better == report.Lower {
 		return report.Target{Metric: metric, Times: n, Text: fmt.Sprintf("1/%g", n)}
@@ -125,25 +131,25 @@ func againstPeers() []workload {
 	fanout := shape{Load: bench.Load{Producers: 1, Consumers: 10, Topic: true}}
 	durableFanout := shape{Load: bench.Load{Producers: 1, Consumers: 10, Topic: true, Durable: true, Persistent: true, Confirms: 256}}
 	return []workload{
-		traffic("transient", transient, streaming, allPeers, twice),
-		traffic("transient-16b", transient.sized(16), streaming, activeMQAndNATS, twice),
-		traffic("transient-64k", transient.sized(64*kibibyte), streaming, allPeers, twice),
-		traffic("fanout", fanout, streaming, activeMQAndNATS, times(rate, 2.5)),
+		traffic("transient", transient, streaming, allPeers, twice).andBare(),
+		traffic("transient-16b", transient.sized(16), streaming, activeMQAndNATS, twice).andBare(),
+		traffic("transient-64k", transient.sized(64*kibibyte), streaming, allPeers, twice).andBare(),
+		traffic("fanout", fanout, streaming, activeMQAndNATS, times(rate, 2.5)).andBare(),
 		traffic("stomp.py-transient", transient.runBy(python), streaming, allButNATS, times(cpu, 2)),
 		traffic("amqp-transient", settled, streaming, allButNATS, twice),
-		traffic("go-amqp-transient", settled.drivenBy(goAMQP{}), streaming, allButNATS, times(cpu, 6)),
+		traffic("go-amqp-transient", settled.drivenBy(goAMQP{}), streaming, allButNATS, times(cpu, 6)).andBare(),
 		traffic("amqp091-transient", unconfirmed, streaming, onlyRabbitMQ, twice),
 		traffic("amqp091-go-transient", unconfirmed.drivenBy(amqp091Go{}), streaming, onlyRabbitMQ, times(cpu, 2)),
 		traffic("selectors", manySelectors(100), streaming, jvmPeers, twice),
-		traffic("consumers-100", manyConsumers(100), streaming, activeMQAndNATS, twice),
-		traffic("queues-1000", manyQueues(1000), streaming, activeMQAndNATS, twice),
+		traffic("consumers-100", manyConsumers(100), streaming, activeMQAndNATS, twice).andBare(),
+		traffic("queues-1000", manyQueues(1000), streaming, activeMQAndNATS, twice).andBare(),
 
-		traffic("durable-1", durable1, stock, allPeers, syncBound),
-		traffic("durable-16", durable16, stock, allPeers, times(rate, 4)),
+		traffic("durable-1", durable1, stock, allPeers, syncBound).andBare(),
+		traffic("durable-16", durable16, stock, allPeers, times(rate, 4)).andBare(),
 		traffic("durable-pipelined", pipelined, stock, allPeers, twice),
 		traffic("stomp.py-durable", pipelined.runBy(python), stock, allButNATS, times(cpu, 2)),
 		traffic("amqp-durable-pipelined", durableAMQP, stock, allButNATS, twice),
-		traffic("go-amqp-durable", durableAMQP.drivenBy(goAMQP{}), stock, allButNATS, times(cpu, 6)),
+		traffic("go-amqp-durable", durableAMQP.drivenBy(goAMQP{}), stock, allButNATS, times(cpu, 6)).andBare(),
 		traffic("amqp091-durable-pipelined", durableAMQP091, stock, onlyRabbitMQ, twice),
 		traffic("amqp091-go-durable", durableAMQP091.drivenBy(amqp091Go{}), stock, onlyRabbitMQ, times(cpu, 2)),
 		traffic("bridge", pipelined.over(bench.AMQP, bench.STOMP), stock, []string{artemis, rabbitMQ}, twice),
@@ -152,7 +158,7 @@ func againstPeers() []workload {
 		{name: "neighbour", round: neighbourRound, shape: pipelined, peers: allButNATS, long: true,
 			targets: []report.Target{times(p99Filling, 2), times(p99Draining, 2)}},
 
-		traffic("latency", paced, setup{noDelay: true}, allPeers, times(p50, 2), times(p99, 2), times(cpu, 4)),
+		traffic("latency", paced, setup{noDelay: true}, allPeers, times(p50, 2), times(p99, 2), times(cpu, 4)).andBare(),
 		traffic("tls", transient, setup{nagle: true, tls: true}, activeMQAndNATS, twice),
 		traffic("jdbc", durable16, setup{postgres: true}, onlyActiveMQ, twice),
 		traffic("jdbc-pipelined", pipelined, setup{postgres: true}, onlyActiveMQ, twice),
@@ -188,10 +194,14 @@ func growth() (all []workload) {
 	for _, kind := range []struct {
 		name  string
 		shape func(int) shape
-	}{{"queues", manyQueues}, {"consumers", manyConsumers}, {"wildcards", manyWildcards}, {"selectors", manySelectors}} {
+		bare  bool
+	}{{"queues", manyQueues, true}, {"consumers", manyConsumers, true}, {"wildcards", manyWildcards, false}, {"selectors", manySelectors, false}} {
 		small := traffic("grow-"+kind.name+"-100", kind.shape(100), stock, nil)
 		large := traffic(small.name+"0", kind.shape(1000), stock, nil, within(cpu, mostGrowth, small.name))
 		large.baseline = small.name
+		if kind.bare {
+			small, large = small.andBare(), large.andBare()
+		}
 		all = append(all, small, large)
 	}
 	small := workload{name: "grow-backlog-1m", round: backlogRound, shape: filling.sized(16).counted(million), cold: true, long: true}

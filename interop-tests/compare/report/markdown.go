@@ -27,7 +27,7 @@ func (r *Report) Head() string {
 // Lines are a workload's rows of the table.
 func (r *Report) Lines(workload string) (text string) {
 	for _, row := range r.Rows {
-		if _, bare := row.Medians[Machine]; row.Workload == workload && !bare {
+		if _, limit := row.Medians[Machine]; row.Workload == workload && !limit {
 			text += line(r.cells(row))
 		}
 	}
@@ -41,7 +41,7 @@ func (r *Report) cells(row *Row) []string {
 		if value, ok := row.Medians[name]; ok {
 			cell = number(value)
 			if name == Beside && row.Metric.Better != "" && value > 0 && row.Medians[Ferry] > 0 {
-				cell += " (" + number(row.lead(value)) + "×)"
+				cell += " (" + number(row.lead(Ferry, value)) + "×)"
 			}
 		} else if slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Workload == row.Workload && f.Broker == name }) {
 			cell = "FAILED"

@@ -12,6 +12,8 @@ const (
 	Ferry = "ferry"
 	// Beside is a second ferry binary, such as the last release.
 	Beside = "beside"
+	// Bare is a relay that does only what any broker must.
+	Bare = "bare"
 	// Machine stands for a broker in the figures that need none.
 	Machine = "machine"
 )
@@ -83,11 +85,11 @@ type Row struct {
 // Verdict says whether a target was reached.
 type Verdict struct {
 	Target string `json:"target"`
-	// Outcome is "met", "MISSED" or, if a figure is lacking, "not judged".
+	// Outcome is "met", "MISSED", "MISSED, by bare too" or, if a figure is lacking, "not judged".
 	Outcome string `json:"outcome"`
 }
 
-const met, missed, notJudged = "met", "MISSED", "not judged"
+const met, missed, missedByBare, notJudged = "met", "MISSED", "MISSED, by bare too", "not judged"
 
 // Failure is a workload that a broker did not complete with a clean account.
 type Failure struct {
@@ -119,10 +121,10 @@ func (r *Report) find(workload string, metric Metric) *Row {
 	return nil
 }
 
-// own is the median of ferry or of the machine, or 0 if there is none.
-func (r *Report) own(workload string, metric Metric) float64 {
+// median is that of a broker or of the machine, or 0 if there is none.
+func (r *Report) median(broker, workload string, metric Metric) float64 {
 	if row := r.find(workload, metric); row != nil {
-		return row.Medians[Ferry] + row.Medians[Machine]
+		return row.Medians[broker] + row.Medians[Machine]
 	}
 	return 0
 }
@@ -136,48 +138,56 @@ func (r *Report) Judge(workload, baseline string, targets []Target) {
 			continue
 		}
 		if best := row.bestPeer(); best > 0 && own > 0 {
-			row.Lead = row.lead(best)
+			row.Lead = row.lead(Ferry, best)
 		}
-		if other := r.own(baseline, row.Metric); other > 0 {
+		if other := r.median(Ferry, baseline, row.Metric); other > 0 {
 			row.Baseline, row.Relative = baseline, own/other
 		}
 		for _, target := range targets {
 			if target.Metric == row.Metric {
-				row.Verdicts = append(row.Verdicts, Verdict{target.Text, r.outcome(row, target)})
+				row.Verdicts = append(row.Verdicts, Verdict{target.Text, r.verdict(row, target)})
 			}
 		}
 	}
 }
 
-func (r *Report) outcome(row *Row, target Target) string {
-	outcome := r.soleOutcome(row, target)
+func (r *Report) verdict(row *Row, target Target) string {
+	outcome := r.outcome(Ferry, row, target)
+	if _, measured := row.Medians[Bare]; measured && outcome == missed && r.outcome(Bare, row, target) == missed {
+		return missedByBare
+	}
+	return outcome
+}
+
+func (r *Report) outcome(broker string, row *Row, target Target) string {
+	outcome := r.soleOutcome(broker, row, target)
 	if target.Or != nil && outcome != met {
-		if other := r.outcome(row, *target.Or); other != missed {
+		if other := r.outcome(broker, row, *target.Or); other != missed {
 			return other
 		}
 	}
 	return outcome
 }
 
-func (r *Report) soleOutcome(row *Row, target Target) string {
+func (r *Report) soleOutcome(broker string, row *Row, target Target) string {
 	reference := target.Limit
 	switch {
 	case reference > 0:
 	case target.BaselineMetric != Metric{}:
-		reference = r.own(target.Baseline, target.BaselineMetric)
+		reference = r.median(broker, target.Baseline, target.BaselineMetric)
 	case target.Baseline != "":
-		reference = r.own(target.Baseline, row.Metric)
+		reference = r.median(broker, target.Baseline, row.Metric)
 	default:
 		row.WantedLead = target.Times
 		// The peer that failed may be the best one.
-		if !slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Workload == row.Workload }) {
+		if !slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Workload == row.Workload && f.Broker != Bare }) {
 			reference = row.bestPeer()
 		}
 	}
 	switch {
 	case reference <= 0:
 		return notJudged
-	case row.lead(reference) >= target.Times:
+	case row.lead(broker, reference) >= target.Times:
 		return met
 	default:
 		return missed
@@ -186,18 +196,18 @@ func (r *Report) soleOutcome(row *Row, target Target) string {
 
 func (row *Row) bestPeer() (best float64) {
 	for name, value := range row.Medians {
-		if name != Ferry && name != Beside && (best == 0 || value > best == (row.Metric.Better == Higher)) {
+		if name != Ferry && name != Beside && name != Bare && (best == 0 || value > best == (row.Metric.Better == Higher)) {
 			best = value
 		}
 	}
 	return best
 }
 
-func (row *Row) lead(reference float64) float64 {
+func (row *Row) lead(broker string, reference float64) float64 {
 	if row.Metric.Better == Higher {
-		return row.Medians[Ferry] / reference
+		return row.Medians[broker] / reference
 	}
-	return reference / max(row.Medians[Ferry], 0)
+	return reference / max(row.Medians[broker], 0)
 }
 
 // number keeps three significant digits, or all of the whole ones.

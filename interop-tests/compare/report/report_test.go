@@ -71,6 +71,28 @@ func TestASecondFerryIsNoPeer(t *testing.T) {
 	}
 }
 
+func TestTheBareRelayIsNoPeerAndShowsWhatIsOutOfReach(t *testing.T) {
+	for _, c := range []struct {
+		target Target
+		want   string
+	}{
+		{Target{Metric: rate, Times: 4}, "met"},
+		{Target{Metric: rate, Times: 5}, "MISSED"},
+		{Target{Metric: rate, Times: 6}, "MISSED, by bare too"},
+		{Target{Metric: rate, Times: 6, Or: &Target{Times: 1, Limit: 900}}, "MISSED"},
+		{Target{Metric: cost, Times: 1 / 1.5, Baseline: "small"}, "MISSED"},
+		{Target{Metric: cost, Times: 1 / 1.2, Baseline: "small"}, "MISSED, by bare too"},
+	} {
+		r := sample()
+		r.Add("small", Bare, []Figure{{cost, 1}})
+		r.Add("w", Bare, []Figure{{rate, 1000}, {cost, 1.4}})
+		r.Judge("w", "", []Target{c.target})
+		if got := r.find("w", c.target.Metric).Verdicts[0].Outcome; got != c.want {
+			t.Errorf("%+v: %s, want %s", c.target, got, c.want)
+		}
+	}
+}
+
 func TestChartShowsGainsAndLosses(t *testing.T) {
 	r := sample()
 	r.Judge("w", "", []Target{{Metric: cost, Times: 5}})
