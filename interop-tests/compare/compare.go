@@ -9,12 +9,10 @@ package compare
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -30,11 +28,10 @@ type comparison struct {
 	out      io.Writer
 	report   report.Report
 	postgres *database.Server
-	// group is the test of the present group of workloads, for which the programs last.
+	// group is the test of the present group of workloads, for which the programs and the entrants last.
 	group    *testing.T
 	programs map[programKey]*program
-	// turn is held by whichever of the brokers that alternate may run, and may touch the comparison. It is nil at other times.
-	turn chan struct{}
+	entrants map[string]*entrant
 	// journalTimeout is Artemis's journal-buffer-timeout for this disk, once it is known.
 	journalTimeout string
 }
@@ -59,131 +56,119 @@ func (c *comparison) print(t *testing.T, text string) {
 	}
 }
 
-// runGroup runs workloads that share a setup. A peer serves them all with one
-// process, unless it takes turns with ferry. ferry comes last, so each of its turns completes some rows.
+// runGroup runs workloads that share a setup. A peer serves them all with one process, and ferry has a new one for each.
 func (c *comparison) runGroup(t *testing.T, group []workload) {
 	if group[0].name == limitsName {
-		c.attempt(t, group[0], report.Machine, func() ([]report.Figure, error) {
-			return c.repeat(report.Machine, c.rounds, func() ([]report.Figure, error) { return limits(c.length / 3) })
-		})
+		c.measureLimits(t, group[0])
 		return
 	}
 	if group[0].setup.postgres {
 		c.postgres = database.Start(t, database.PostgreSQL)
 	}
-	c.group, c.programs = t, map[programKey]*program{}
-	for _, name := range c.brokers {
-		entered := slices.DeleteFunc(slices.Clone(group), func(w workload) bool { return !slices.Contains(w.peers, name) || w.takesTurns(name) })
-		for len(entered) > 0 && c.ctx.Err() == nil {
-			entered = c.serve(t, name, entered)
+	c.group, c.programs, c.entrants = t, map[programKey]*program{}, map[string]*entrant{}
+	for i, w := range group {
+		names, together := slices.DeleteFunc(slices.Clone(c.brokers), func(name string) bool { return !w.enters(name) }), len(c.brokers)
+		if w.setup.cluster {
+			together = 1
 		}
-	}
-	for _, w := range group {
-		c.alternate(t, w, slices.DeleteFunc(slices.Clone(c.brokers), func(name string) bool { return !w.takesTurns(name) }))
+		for names := range slices.Chunk(names, together) {
+			c.alternate(t, w, slices.Clone(names))
+			for _, name := range names {
+				if w.setup.cluster || !slices.ContainsFunc(group[i+1:], func(w workload) bool { return slices.Contains(w.peers, name) }) {
+					c.dismiss(name)
+				}
+			}
+		}
 		c.report.Judge(w.name, w.baseline, w.targets)
 		c.print(t, c.report.Lines(w.name))
 		c.save(t)
 	}
 }
 
-// takesTurns reports whether a broker's rounds alternate with ferry's. Those do that start at once and rest when idle.
-func (w workload) takesTurns(name string) bool {
-	switch name {
-	case report.Ferry:
-		return true
-	case report.Beside:
-		return !w.setup.cluster
-	case report.Bare, natsServer:
-		return !w.setup.cluster && slices.Contains(w.peers, name)
-	default:
-		return false
+func (c *comparison) measureLimits(t *testing.T, w workload) {
+	for range c.rounds {
+		figures, err := limits(c.length / 3)
+		if err != nil {
+			c.fail(t, w, report.Machine, err)
+			return
+		}
+		c.report.Add(w.name, report.Machine, figures)
 	}
 }
 
 // alternate has brokers take turns at the rounds of a workload, so that a change in the machine's speed touches them alike.
+// One that fails has no figures.
 func (c *comparison) alternate(t *testing.T, w workload, names []string) {
-	var running sync.WaitGroup
-	c.turn = make(chan struct{}, 1)
+	each := func(step func(name string) error) {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			if c.ctx.Err() != nil {
+				return true
+			}
+			defer syscall.Sync() // or the next broker's syncs would pay for this one's dirty pages
+			err := step(name)
+			if err != nil {
+				c.fail(t, w, name, err)
+				c.dismiss(name)
+			}
+			return err != nil
+		})
+	}
+	if !w.cold {
+		each(func(name string) error { return c.step(t, w, name, w.warmUp) })
+	}
+	measured := map[string][]report.Figure{}
+	for range c.roundsOf(w) {
+		each(func(name string) error {
+			return c.step(t, w, name, func(b *broker) error {
+				figures, err := w.round(generator{b}, w)
+				log.Printf("%s on %s: %v", w.name, name, figures)
+				measured[name] = append(measured[name], figures...)
+				return err
+			})
+		})
+	}
+	if !w.long && !w.cold {
+		each(func(name string) error { return c.step(t, w, name, w.profile) })
+	}
 	for _, name := range names {
-		running.Go(func() {
-			c.turn <- struct{}{}
-			defer func() { <-c.turn }()
-			c.serve(t, name, []workload{w})
-		})
-	}
-	running.Wait()
-	c.turn = nil
-}
-
-// passTurn lets a broker that is waiting run until it passes the turn back. A channel serves its senders in order.
-func (c *comparison) passTurn() {
-	if c.turn != nil {
-		syscall.Sync()
-		<-c.turn
-		c.turn <- struct{}{}
+		c.report.Add(w.name, name, measured[name])
 	}
 }
 
-// serve puts one process of a broker through workloads until one fails, and returns the rest.
-func (c *comparison) serve(t *testing.T, name string, pending []workload) []workload {
-	defer syscall.Sync() // or the next broker's syncs would pay for this one's dirty pages
-	w := pending[0]
+// step starts a broker unless it is running, and has it do one thing. A cold one does no more.
+func (c *comparison) step(t *testing.T, w workload, name string, work func(*broker) error) (err error) {
 	if w.cold {
-		c.attempt(t, w, name, func() ([]report.Figure, error) {
-			return c.repeat(name, c.roundsOf(w), func() ([]report.Figure, error) { return c.coldRound(t, w, name) })
-		})
-		return pending[1:]
+		defer c.dismiss(name)
 	}
-	var b *broker
-	t.Run(name, func(t *testing.T) {
-		b = c.prepare(t, name, w.setup)
-		for ok := true; ok && len(pending) > 0; {
-			w, pending = pending[0], pending[1:]
-			ok = c.attempt(t, w, name, func() ([]report.Figure, error) { return c.warmRounds(b, w) })
-		}
-	})
-	if b == nil {
-		c.fail(t, w, name, errAborted)
-		return pending[1:]
-	}
-	return pending
-}
-
-var errAborted = errors.New("it could not be set up; the reason follows the report")
-
-func (c *comparison) coldRound(t *testing.T, w workload, name string) (figures []report.Figure, err error) {
-	defer syscall.Sync()
-	err = errAborted
-	t.Run("round", func(t *testing.T) {
-		b := c.prepare(t, name, w.setup)
-		if err = b.start(); err == nil {
-			figures, err = w.round(generator{b}, w)
-		}
-		if err != nil && name != report.Beside {
-			t.Fail() // which shows the broker's output
-		}
-	})
-	return figures, err
-}
-
-func (c *comparison) warmRounds(b *broker, w workload) ([]report.Figure, error) {
-	if b.nodes == nil {
-		if err := b.start(); err != nil {
-			return nil, err
-		}
-	}
-	if err := (warmer{generator{b}}).warm(w); err != nil {
-		return nil, fmt.Errorf("warming up: %w", err)
-	}
-	syscall.Sync()
-	figures, err := c.repeat(b.name, c.roundsOf(w), func() ([]report.Figure, error) { return w.round(generator{b}, w) })
-	if err == nil && !w.long && b.isProfiled() { // a round of its own, since profiling costs a little
-		err = b.profile(w.name, c.length, func() error {
-			_, err := w.round(generator{b}, w)
+	if c.entrants[name] == nil {
+		if c.entrants[name], err = c.enter(t, name, w.setup); err != nil {
 			return err
-		})
+		}
 	}
-	return figures, err
+	return c.entrants[name].do(work)
+}
+
+func (c *comparison) dismiss(name string) {
+	c.entrants[name].leave()
+	delete(c.entrants, name)
+}
+
+func (w workload) warmUp(b *broker) error {
+	if err := (warmer{generator{b}}).warm(w); err != nil {
+		return fmt.Errorf("warming up: %w", err)
+	}
+	return nil
+}
+
+// profile takes a round of its own, since profiling costs a little.
+func (w workload) profile(b *broker) error {
+	if !b.isProfiled() {
+		return nil
+	}
+	return b.profile(w.name, b.length, func() error {
+		_, err := w.round(generator{b}, w)
+		return err
+	})
 }
 
 func (c *comparison) roundsOf(w workload) int {
@@ -191,37 +176,6 @@ func (c *comparison) roundsOf(w workload) int {
 		return c.longRounds
 	}
 	return c.rounds
-}
-
-func (c *comparison) repeat(name string, rounds int, round func() ([]report.Figure, error)) (all []report.Figure, err error) {
-	for range rounds {
-		c.passTurn()
-		figures, err := round()
-		if err != nil {
-			return nil, err
-		}
-		log.Printf("  %s: %v", name, figures)
-		all = append(all, figures...)
-	}
-	return all, nil
-}
-
-// attempt enters a broker's figures for a workload in the report, or else its failure.
-func (c *comparison) attempt(t *testing.T, w workload, name string, measure func() ([]report.Figure, error)) bool {
-	if c.ctx.Err() != nil {
-		return false
-	}
-	log.Printf("%s on %s", w.name, name)
-	figures, err := []report.Figure(nil), errAborted
-	defer func() { // also if measure ends the test
-		if err != nil {
-			c.fail(t, w, name, err)
-		}
-	}()
-	if figures, err = measure(); err == nil {
-		c.report.Add(w.name, name, figures)
-	}
-	return err == nil
 }
 
 func (c *comparison) fail(t *testing.T, w workload, name string, err error) {

@@ -113,6 +113,16 @@ func (n nodes) statusMiB(key string) (total float64) {
 	return total
 }
 
+func (n nodes) signal(signal syscall.Signal) {
+	for _, node := range n {
+		if node.Running() { // or its id could be another's
+			for _, pid := range processTree(node.PID()) {
+				_ = syscall.Kill(pid, signal) // the process may be gone
+			}
+		}
+	}
+}
+
 // kill sends SIGKILL to all their processes, and waits until those are gone.
 func (n nodes) kill() {
 	var tree []int

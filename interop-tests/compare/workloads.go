@@ -82,6 +82,10 @@ func manyWildcards(n int) shape {
 	return shape{Load: bench.Load{Producers: 1, Consumers: 10, Topic: true}, destinations: n, wildcards: true}
 }
 
+func (w workload) enters(broker string) bool {
+	return broker == report.Ferry || broker == report.Beside && !w.setup.cluster || slices.Contains(w.peers, broker)
+}
+
 // canFollow reports whether a peer that has served previous may serve w without a restart.
 func (w workload) canFollow(previous workload) bool {
 	bothJava := w.shape.program == java && previous.shape.program == java
