@@ -56,7 +56,8 @@ type Options struct {
 	SegmentBytes int64
 	// A checkpoint starts after CheckpointInterval (5 s), after CheckpointBytes of
 	// log (two segments), or when CheckpointEntries changes are waiting in memory
-	// (16,384, or twice that if the index holds bodies), whichever is first.
+	// (16,384, or twice that if the index holds bodies), whichever is first. More
+	// may wait if they are spread over many queues.
 	CheckpointInterval time.Duration
 	CheckpointBytes    int64
 	CheckpointEntries  int

@@ -1,10 +1,13 @@
 package journal_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/amq"
@@ -21,6 +24,47 @@ func TestContractWithConstantCheckpoints(t *testing.T) {
 			return journal.Open(t.Context(), storage.Options{Dir: memDir}, opts, leveldb.Kind())
 		}
 	})
+}
+
+// A checkpoint rewrites rows for each queue, so a large topic must not bring one for every message.
+func TestChangesSpreadOverManyQueuesShareACheckpoint(t *testing.T) {
+	const entries, subscribers = 1000, 1000
+	synctest.Test(t, func(t *testing.T) {
+		index := new(countingIndex)
+		kind := wrapped(amq.Kind(), func(inner journal.Index) journal.Index { index.Index = inner; return index })
+		r := newRig(t, kind, journal.Options{FS: vfs.NewMem(), SegmentBytes: 1 << 20, CheckpointEntries: entries})
+		var refs []storage.Ref
+		for i := range subscribers {
+			refs = append(refs, storage.Ref{Queue: r.queue(fmt.Sprint(i))})
+		}
+		r.checkpoint()
+		checkpointsOver := func(messages int) int64 {
+			index.commits.Store(0)
+			for range messages {
+				r.seq++
+				r.apply(&storage.Batch{Adds: []storage.Add{{Seq: r.seq, Data: payload(r.seq, 16), Refs: refs}}})
+				synctest.Wait()
+			}
+			return index.commits.Load()
+		}
+		if n := checkpointsOver(6); n != 0 {
+			t.Errorf("six messages brought %d checkpoints", n)
+		}
+		if n := checkpointsOver(1); n != 1 {
+			t.Errorf("with eight times the usual changes in memory, there were %d checkpoints", n)
+		}
+		r.check()
+	})
+}
+
+type countingIndex struct {
+	journal.Index
+	commits atomic.Int64
+}
+
+func (x *countingIndex) Commit(ctx context.Context, changes *journal.Changes) error {
+	x.commits.Add(1)
+	return x.Index.Commit(ctx, changes)
 }
 
 // Lists of many pages, edited all over, are beyond the contract suite's sizes.

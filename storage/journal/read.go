@@ -16,7 +16,7 @@ const (
 	// skipCount is how many entries to ask for while passing removed ones.
 	skipCount = 256
 	// roomEntries is enough for a read of the default page size.
-	roomEntries = 256
+	roomEntries = 1024
 )
 
 // listID names an ordered list of a queue's records.
