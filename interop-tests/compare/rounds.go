@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -82,7 +83,9 @@ func neighbourRound(b generator, w workload) ([]report.Figure, error) {
 	// A peer would take minutes over the whole backlog, so it is let off with a smaller one.
 	const peersFillTime = 15 * time.Second
 	fill := b.load(filling.counted(int64(b.scaled(million))))
-	if !b.isFerry() {
+	if b.name == report.Bare {
+		return b.besideStreams(w)
+	} else if !b.isFerry() {
 		fill.Duration = peersFillTime
 	}
 	filled, whileFilling, err := b.beside(w, "-fill", fill)
@@ -93,8 +96,19 @@ func neighbourRound(b generator, w workload) ([]report.Figure, error) {
 	return []report.Figure{figure(p99Filling, whileFilling), figure(p99Draining, whileDraining), figure(backlogSize, float64(filled.Sent))}, err
 }
 
+// besideStreams is for the bare relay, which keeps no backlog. A persistent stream stands for the fill, and one that is not for the drain.
+func (b generator) besideStreams(w workload) ([]report.Figure, error) {
+	fill, drain := b.load(pipelined), b.load(transient)
+	fill.Duration, drain.Duration = 3*b.length, 3*b.length
+	_, whileFilling, fillErr := b.beside(w, "-fill", fill)
+	_, whileDraining, drainErr := b.beside(w, "-drain", drain)
+	return []report.Figure{figure(p99Filling, whileFilling), figure(p99Draining, whileDraining)}, cmp.Or(fillErr, drainErr)
+}
+
 // beside runs w's shape at a gentle pace for as long as heavy lasts.
 func (b generator) beside(w workload, suffix string, heavy bench.Load) (heavyResult *bench.Result, p99Millis float64, err error) {
+	// With every thread busy, Go would look for the gentle client's input only every 10 ms. A client in a process of its own has no such wait.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(runtime.NumCPU() + 4))
 	var running sync.WaitGroup
 	var heavyErr error
 	done := make(chan struct{})

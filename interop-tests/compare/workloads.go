@@ -159,8 +159,8 @@ func againstPeers() []workload {
 		traffic("bridge", pipelined.over(bench.AMQP, bench.STOMP), stock, []string{artemis, rabbitMQ}, twice),
 		traffic("transactions", transactions, stock, allButNATS, twice),
 		traffic("durable-fanout", durableFanout, stock, allButNATS, twice),
-		{name: "neighbour", round: neighbourRound, shape: pipelined, peers: allButNATS, long: true,
-			targets: []report.Target{times(p99Filling, 2), times(p99Draining, 2)}},
+		workload{name: "neighbour", round: neighbourRound, shape: pipelined, peers: allButNATS, long: true,
+			targets: []report.Target{times(p99Filling, 2), times(p99Draining, 2)}}.andBare(),
 
 		traffic("latency", paced, setup{noDelay: true}, allPeers, times(p50, 2), times(p99, 2), times(cpu, 4)).andBare(),
 		traffic("tls", transient, setup{nagle: true, tls: true}, activeMQAndNATS, twice),
