@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/storage"
 	"github.com/ferrymq/ferry/storage/vfs"
@@ -38,6 +39,25 @@ func TestTheDiskIsMeasuredAgainAsSoonAsTheStoreHasGrown(t *testing.T) {
 	watch.fs = fixedSpace{space: vfs.Space{Total: 32 << 20, Free: 1 << 20}}
 	if after := measuresFull(watch, measureBytes); before || !after {
 		t.Errorf("full was %v before the store grew, and %v after", before, after)
+	}
+}
+
+// The core refuses a send above that size, which would otherwise wait for ever.
+func TestAnEmbeddedDatabaseSaysWhatItsEmptyDiskCanTake(t *testing.T) {
+	opened, err := Open(t.Context(), storage.Options{Dir: t.TempDir()}, Options{})
+	must(t, err)
+	defer func() { must(t, opened.Close()) }()
+	s := opened.(*store)
+	for _, disk := range []struct{ total, held int64 }{{80 << 20, 16 << 20}, {1 << 30, 28 << 20}} {
+		s.disk.mu.Lock()
+		s.disk.fs, s.disk.measured = fixedSpace{space: vfs.Space{Total: disk.total, Free: disk.total - disk.held}}, time.Time{}
+		s.disk.mu.Unlock()
+		s.measureDisk()
+		largest := s.Status().LargestBytes
+		reserved, fits := s.Reserve(storage.Need{Bytes: largest, Queues: 1})
+		if s.Release(reserved); !fits || largest < disk.total/4 {
+			t.Errorf("a disk of %d bytes is said to take %d, and that fits is %t", disk.total, largest, fits)
+		}
 	}
 }
 

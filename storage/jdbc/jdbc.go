@@ -147,8 +147,9 @@ func (s *store) Snapshot() (storage.Snapshot, error) {
 func (s *store) Status() storage.Status {
 	status := s.db.Status()
 	if s.disk != nil {
-		space := s.disk.last.Load()
-		status.Full = space != nil && isFull(*space)
+		if space := s.disk.last.Load(); space != nil {
+			status.Full, status.LargestBytes = isFull(*space), sqldb.LargestBytes(*space)
+		}
 	}
 	return status
 }

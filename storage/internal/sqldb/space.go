@@ -38,6 +38,12 @@ func RowBytes(need storage.Need) int64 {
 	return copies*(need.Bytes+overheadBytes) + int64(need.Queues+need.Subscriptions)*overheadBytes
 }
 
+// LargestBytes is storage.Status.LargestBytes for an embedded database on a disk of this size.
+func LargestBytes(space vfs.Space) int64 {
+	held := min(2*maxLogBytes, 2*space.Reserve()) // the log, the reserve file and the padding
+	return (space.Total - space.Reserve() - held) / EmbeddedWrites
+}
+
 // OwedBytes is how much the embedded database's file has yet to grow by, for pages that
 // are only in its log and for which the disk had no room. That space is spoken for.
 func (db *DB) OwedBytes() int64 { return db.file.owed.Load() }
