@@ -116,6 +116,7 @@ func (b generator) beside(w workload, suffix string, heavy bench.Load) (heavyRes
 	heavy.Finished = stop
 	light := b.load(w.shape)
 	light.Rate, light.Stop = 500, done
+	light.AnyOrder = b.name == artemis // which reorders a few of these messages
 	light.Started = func() {
 		running.Go(func() {
 			defer stop()
