@@ -67,10 +67,10 @@ type space struct {
 	// measuring keeps an older measurement from replacing a newer one.
 	measuring sync.Mutex
 	// free is what is unused and not spoken for. owned is what the log could still get.
-	free, owned      atomic.Int64
-	full             atomic.Bool
-	measuredPutBytes atomic.Int64
-	alarm            vfs.Alarm
+	free, owned   atomic.Int64
+	full          atomic.Bool
+	measuredOwing atomic.Int64
+	alarm         vfs.Alarm
 }
 
 func newSpace(f files, log zerolog.Logger, g *gauges, segmentBytes int64, kind Kind) *space {
@@ -163,7 +163,8 @@ func (sp *space) systemFree() int64 {
 func (sp *space) measure() int64 {
 	sp.measuring.Lock()
 	defer sp.measuring.Unlock()
-	sp.measuredPutBytes.Store(sp.gauges.putBytes.Load())
+	owing := sp.owing()
+	sp.measuredOwing.Store(owing)
 	spare, refused := int64(sp.spares.count())*sp.segmentBytes, sp.refused.Load()
 	free := sp.systemFree()
 	owned := sp.reserve.bytes.Load() + spare
@@ -171,8 +172,8 @@ func (sp *space) measure() int64 {
 		owned += min(free, unknownSpace/2)
 	}
 	if free != unknownSpace {
-		if free += spare + sp.surplus(); sp.database != nil {
-			free -= sp.database.OwedBytes() + sp.rewrites*sp.gauges.putBytes.Load()
+		if free += spare + sp.surplus() - owing; sp.database != nil {
+			free -= sp.database.OwedBytes()
 		}
 		free = max(free, 0)
 	}
@@ -185,9 +186,18 @@ func (sp *space) measure() int64 {
 	return free
 }
 
+// owing is the room that the messages in the log will yet take. A database is to be handed their bodies. Otherwise each reference
+// needs an entry in the index and a remove in the log, which are several times what its add took, and which its Weight allows for.
+func (sp *space) owing() int64 {
+	if sp.movesBodies {
+		return max(sp.gauges.usedBytes.Load()-sp.logBytes.Load(), 0)
+	}
+	return sp.rewrites * sp.gauges.putBytes.Load()
+}
+
 // measureIfOwingMore follows a debt that grows faster than the log, which is measured at each segment.
 func (sp *space) measureIfOwingMore() {
-	if sp.database != nil && sp.rewrites*(sp.gauges.putBytes.Load()-sp.measuredPutBytes.Load()) > sp.smallBytes {
+	if sp.owing()-sp.measuredOwing.Load() > sp.smallBytes {
 		sp.measure()
 	}
 }

@@ -1,8 +1,11 @@
 package journal_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -193,4 +196,43 @@ func TestAHugeBatchThatWasConsumedMakesWayForTheNext(t *testing.T) {
 		}
 		r.check()
 	})
+}
+
+// Each subscriber's remove takes more of the log than its part of the add did, so consuming needs room that sending must leave.
+func TestADiskFullOfMessagesToAWideTopicCanBeEmptied(t *testing.T) {
+	const subscribers, size = 200, 16
+	for name, order := range map[string]func(a, b storage.Remove) int{
+		"by all together":      func(a, b storage.Remove) int { return cmp.Compare(a.Seq, b.Seq) },
+		"by one after another": func(a, b storage.Remove) int { return cmp.Compare(a.Queue, b.Queue) },
+	} {
+		onSmallDisk(t, name, func(r *rig, _ *vfs.Mem) {
+			refs := make([]storage.Ref, subscribers)
+			for i := range refs {
+				refs[i].Queue = r.queue(fmt.Sprint(i))
+			}
+			var removes []storage.Remove
+			for refusals := 0; refusals < 10; time.Sleep(10 * time.Millisecond) {
+				reserved, ok := r.store.Reserve(storage.Need{Bytes: size, Subscriptions: subscribers})
+				if !ok {
+					refusals++
+					time.Sleep(time.Second)
+					continue
+				}
+				r.seq++
+				add := storage.Add{Seq: r.seq, Data: payload(r.seq, size), Refs: refs}
+				must(r, storage.ApplyAndWait(r.store, &storage.Batch{Adds: []storage.Add{add}, Reserved: reserved}))
+				for _, ref := range refs {
+					removes = append(removes, storage.Remove{Key: storage.Key{Queue: ref.Queue, Seq: r.seq}, Size: size})
+				}
+			}
+			if messages := len(removes) / subscribers; messages < 500 {
+				r.Fatalf("it took only %d messages", messages)
+			}
+			slices.SortStableFunc(removes, order)
+			for some := range slices.Chunk(removes, subscribers) {
+				must(r, storage.ApplyAndWait(r.store, &storage.Batch{Removes: some}))
+			}
+			r.check()
+		})
+	}
 }
