@@ -179,7 +179,8 @@ func testOverflow(t *testing.T, ending string) {
 	away := errors.New("away")
 	x.failure.Store(&away)
 	q, dropped := r.queue("orders"), r.queue("dropped")
-	for range 45 { // memory takes 32,768 changes
+	synctest.Wait() // A checkpoint that began later would take some of the messages, and so leave room for the rest.
+	for range 45 {  // memory takes 32,768 changes
 		r.send(q, 1000, 10)
 	}
 	r.apply(&storage.Batch{Drops: []storage.QueueID{dropped}})
