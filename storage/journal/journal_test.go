@@ -42,7 +42,7 @@ func TestChangesSpreadOverManyQueuesShareACheckpoint(t *testing.T) {
 			index.commits.Store(0)
 			for range messages {
 				r.seq++
-				r.apply(&storage.Batch{Adds: []storage.Add{{Seq: r.seq, Data: payload(r.seq, 16), Refs: refs}}})
+				r.apply(&storage.Batch{Adds: []storage.Add{{Seq: r.seq, Data: payload(r.seq, 16), Refs: refs}}, Sync: true})
 				synctest.Wait()
 			}
 			return index.commits.Load()
@@ -50,7 +50,13 @@ func TestChangesSpreadOverManyQueuesShareACheckpoint(t *testing.T) {
 		if n := checkpointsOver(6); n != 0 {
 			t.Errorf("six messages brought %d checkpoints", n)
 		}
-		if n := checkpointsOver(1); n != 1 {
+		r.opts.FS = r.opts.FS.(*vfs.Mem).Kill()
+		r.close()
+		index.commits.Store(0)
+		if must(t, r.open()); index.commits.Load() > 1 {
+			t.Errorf("replaying them took %d checkpoints", index.commits.Load())
+		}
+		if n := checkpointsOver(7); n != 1 {
 			t.Errorf("with eight times the usual changes in memory, there were %d checkpoints", n)
 		}
 		r.check()

@@ -24,9 +24,7 @@ type overflow struct {
 }
 
 // maxLoad bounds the active layer.
-func (st *state) maxLoad() int {
-	return maxBehind*max(st.opts.CheckpointEntries, 4<<10) + st.spreadAllowance()
-}
+func (st *state) maxLoad() int { return maxBehind * max(st.opts.CheckpointEntries, 4<<10) }
 
 func (st *state) isOverflowingLocked() bool { return st.applied.compare(st.overflow.end) < 0 }
 

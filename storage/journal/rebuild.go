@@ -135,8 +135,9 @@ func (c *checkpointer) replayFrames(ctx context.Context, g segment, offset int64
 	return c.disk.eachFrame(ctx, g, offset, read, func(h frameHeader, ops []byte) error {
 		st.mu.Lock()
 		st.applyFrameLocked(g.number, h, ops)
+		load := st.loadLocked()
 		st.mu.Unlock()
-		if st.active.load < st.opts.CheckpointEntries || c.uncommitted != nil {
+		if load < st.opts.CheckpointEntries || c.uncommitted != nil {
 			return nil
 		}
 		return c.checkpointReplayed(ctx)

@@ -117,18 +117,18 @@ func (st *state) isCheckpointDue() bool {
 	return st.isCheckpointDueLocked()
 }
 
-func (st *state) isCheckpointDueLocked() bool {
-	return st.active.load-st.spreadAllowance() >= st.opts.CheckpointEntries || st.active.logBytes >= st.opts.CheckpointBytes
+// loadLocked is that of the active layer, less an allowance for changes that are spread over many lanes. A checkpoint rewrites
+// a local index's rows for each lane, however few its changes, and would otherwise do so for every message to a large topic.
+func (st *state) loadLocked() int {
+	const changesPerLane, mostCheckpointsWorth = 32, 7
+	if st.holdsBodies || len(st.active.lanes) == 0 {
+		return st.active.load
+	}
+	return st.active.load - min(changesPerLane*(len(st.active.lanes)-1), mostCheckpointsWorth*st.opts.CheckpointEntries)
 }
 
-// spreadAllowance is how many more changes may wait because they are spread over many lanes. A checkpoint rewrites
-// a local index's rows for each lane, however few its changes, and would otherwise do so for every message to a large topic.
-func (st *state) spreadAllowance() int {
-	const changesPerLane, mostCheckpoints = 32, 7
-	if st.holdsBodies {
-		return 0
-	}
-	return min(changesPerLane*max(len(st.active.lanes)-1, 0), mostCheckpoints*st.opts.CheckpointEntries)
+func (st *state) isCheckpointDueLocked() bool {
+	return st.loadLocked() >= st.opts.CheckpointEntries || st.active.logBytes >= st.opts.CheckpointBytes
 }
 
 func (st *state) publishLocked() {
@@ -136,8 +136,8 @@ func (st *state) publishLocked() {
 	g.usedBytes.Store(max(st.indexBytes+st.frozen.growth+st.active.growth+st.overflow.growth, 0))
 	g.putBytes.Store(st.frozen.putBytes + st.active.putBytes + max(st.overflow.growth, 0))
 	g.catalogBytes.Store(st.queues.logBytes())
-	g.pace.set(&g.pace.lagging, !st.holdsBodies && st.active.load-st.spreadAllowance() >= max(lagCheckpoints*st.opts.CheckpointEntries, minLagEntries))
-	g.overfull.Store(st.active.load >= st.maxLoad() || st.isOverflowingLocked())
+	g.pace.set(&g.pace.lagging, !st.holdsBodies && st.loadLocked() >= max(lagCheckpoints*st.opts.CheckpointEntries, minLagEntries))
+	g.overfull.Store(st.loadLocked() >= st.maxLoad() || st.isOverflowingLocked())
 }
 
 func (st *state) indexChangedLocked(usage IndexUsage) {
