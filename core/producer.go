@@ -231,7 +231,7 @@ func (p *Producer) admit(m message.Message, tx *Tx) (*settle.Timetable, error) {
 			if staged {
 				need.Bytes, need.Queues = 2*need.Bytes, max(need.Queues, 1)
 			}
-			if largest := p.session.changes.storeStatus().LargestBytes; largest > 0 && need.Bytes > largest {
+			if largest := p.session.changes.storeStatus().LargestFor(need); largest > 0 && need.Bytes > largest {
 				return nil, errDiskTooSmall(need.Bytes, largest)
 			}
 			reason = blockReason{limit: LimitDisk, need: need}

@@ -227,6 +227,9 @@ type Need struct {
 	Copy bool
 }
 
+// Copies is how many a SQL table keeps of the message: one for each queue, and one that all subscriptions share.
+func (n Need) Copies() int64 { return int64(n.Queues + min(n.Subscriptions, 1)) }
+
 // Reservation is an amount of disk room. Amounts add up and may be split, and 0 is none.
 type Reservation int64
 
@@ -249,9 +252,19 @@ type Status struct {
 	// LargestBytes, unless 0, is the largest Need.Bytes for which emptying the store is sure
 	// to make room, on a disk that holds nothing else. A larger one gets room only if there is some at once.
 	LargestBytes int64
+	// KeepsCopies says that LargestBytes is for all of a message's Need.Copies together.
+	KeepsCopies bool
 	// LeaseEnds, unless zero, is when another broker may take over, on the
 	// monotonic clock. Nothing may be delivered after it.
 	LeaseEnds time.Time
+}
+
+// LargestFor is LargestBytes for a message that goes to as many places as need says.
+func (s *Status) LargestFor(need Need) int64 {
+	if s.KeepsCopies && s.LargestBytes > 0 {
+		return max(s.LargestBytes/max(need.Copies(), 1), 1)
+	}
+	return s.LargestBytes
 }
 
 // ErrBehind is Status.Degraded while a store is Full for a reason that passes by itself.

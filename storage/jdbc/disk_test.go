@@ -48,15 +48,18 @@ func TestAnEmbeddedDatabaseSaysWhatItsEmptyDiskCanTake(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, opened.Close()) }()
 	s := opened.(*store)
-	for _, disk := range []struct{ total, held int64 }{{80 << 20, 16 << 20}, {1 << 30, 28 << 20}} {
+	for _, disk := range []struct{ total, held int64 }{{80 << 20, 22 << 20}, {1 << 30, 28 << 20}} {
 		s.disk.mu.Lock()
 		s.disk.fs, s.disk.measured = fixedSpace{space: vfs.Space{Total: disk.total, Free: disk.total - disk.held}}, time.Time{}
 		s.disk.mu.Unlock()
 		s.measureDisk()
-		largest := s.Status().LargestBytes
-		reserved, fits := s.Reserve(storage.Need{Bytes: largest, Queues: 1})
-		if s.Release(reserved); !fits || largest < disk.total/4 {
-			t.Errorf("a disk of %d bytes is said to take %d, and that fits is %t", disk.total, largest, fits)
+		status := s.Status()
+		for _, need := range []storage.Need{{Queues: 1}, {Queues: 1, Subscriptions: 30}, {Queues: 100}} {
+			need.Bytes = status.LargestFor(need)
+			reserved, fits := s.Reserve(need)
+			if s.Release(reserved); !fits || need.Bytes*need.Copies() < disk.total/4 {
+				t.Errorf("a disk of %d bytes is said to take %+v, and that it fits is %t", disk.total, need, fits)
+			}
 		}
 	}
 }

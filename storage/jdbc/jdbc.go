@@ -148,7 +148,7 @@ func (s *store) Status() storage.Status {
 	status := s.db.Status()
 	if s.disk != nil {
 		if space := s.disk.last.Load(); space != nil {
-			status.Full, status.LargestBytes = isFull(*space), sqldb.LargestBytes(*space)
+			status.Full, status.LargestBytes, status.KeepsCopies = isFull(*space), sqldb.LargestBytes(*space), true
 		}
 	}
 	return status

@@ -115,7 +115,7 @@ func (s *engine) Snapshot() (storage.Snapshot, error) { return s.snapshots.take(
 func (s *engine) Status() storage.Status {
 	gauges := s.state.gauges
 	status := storage.Status{Full: s.space.full.Load(), UsedBytes: gauges.usedBytes.Load(), Degraded: s.index.Outage()}
-	status.LargestBytes = s.space.largestNeed.Load()
+	status.LargestBytes, status.KeepsCopies = s.space.largestNeed.Load(), s.space.database != nil
 	if err := s.writer.failure.Load(); err != nil {
 		status.Err = *err
 	} else if errors.Is(status.Degraded, storage.ErrFenced) {

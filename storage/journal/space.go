@@ -215,7 +215,7 @@ func (sp *space) cost(need storage.Need) int64 {
 	overhead := maxOpBytes + int64(need.Queues+need.Subscriptions)*entryOverhead
 	copies := int64(1)
 	if sp.database != nil {
-		copies = int64(need.Queues + min(need.Subscriptions, 1))
+		copies = need.Copies()
 	}
 	return need.Bytes + overhead + sp.rewrites*(copies*need.Bytes+overhead)
 }

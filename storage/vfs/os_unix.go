@@ -26,5 +26,6 @@ func (OS) Space(dir string) (Space, error) {
 		return Space{}, &fs.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	block := int64(stat.Bsize)
-	return Space{Total: int64(stat.Blocks) * block, Free: int64(stat.Bavail) * block}, nil
+	free, used := int64(stat.Bavail)*block, int64(stat.Blocks-stat.Bfree)*block
+	return Space{Total: used + free, Free: free}, nil // which leaves out what only root may use
 }

@@ -30,18 +30,20 @@ const (
 // EmbeddedWrites is how often the embedded database writes a message: to its log, and then to its file.
 const EmbeddedWrites = 2
 
-// RowBytes is about what the rows for a message take. Each queue has a copy of it,
-// and all subscriptions share one.
+// RowBytes is about what the rows for a message take.
 func RowBytes(need storage.Need) int64 {
 	const overheadBytes = 128
-	copies := int64(need.Queues + min(need.Subscriptions, 1))
-	return copies*(need.Bytes+overheadBytes) + int64(need.Queues+need.Subscriptions)*overheadBytes
+	return need.Copies()*(need.Bytes+overheadBytes) + int64(need.Queues+need.Subscriptions)*overheadBytes
 }
 
 // LargestBytes is storage.Status.LargestBytes for an embedded database on a disk of this size.
 func LargestBytes(space vfs.Space) int64 {
-	held := min(2*maxLogBytes, 2*space.Reserve()) // the log, the reserve file and the padding
-	return (space.Total - space.Reserve() - held) / EmbeddedWrites
+	held := maxLogBytes + 2*reserveFileBytesOn(space) // The padding and the empty tables are less than that file.
+	return max(space.Total-space.Reserve()-held, 0) / EmbeddedWrites
+}
+
+func reserveFileBytesOn(space vfs.Space) int64 {
+	return min(reserveFileBytes, space.Reserve()/2)
 }
 
 // OwedBytes is how much the embedded database's file has yet to grow by, for pages that
@@ -95,7 +97,7 @@ func (f *embeddedFile) locate(path string) {
 		f.path = target
 	}
 	space := f.space()
-	f.reserveBytes = min(reserveFileBytes, space.Reserve()/2)
+	f.reserveBytes = reserveFileBytesOn(space)
 	if space.Total > 0 && space.Free < f.reserveBytes/8 {
 		f.releaseReserve()
 	}
