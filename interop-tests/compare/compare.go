@@ -28,10 +28,10 @@ type comparison struct {
 	out      io.Writer
 	report   report.Report
 	postgres *database.Server
-	// group is the test of the present group of workloads, for which the programs and the entrants last.
-	group    *testing.T
-	programs map[programKey]*program
-	entrants map[string]*entrant
+	// group is the test of the present group of workloads, for which the programs and the instances last.
+	group     *testing.T
+	programs  map[programKey]*program
+	instances map[string]*instance
 	// journalTimeout is Artemis's journal-buffer-timeout for this disk, once it is known.
 	journalTimeout string
 }
@@ -65,18 +65,22 @@ func (c *comparison) runGroup(t *testing.T, group []workload) {
 	if group[0].setup.postgres {
 		c.postgres = database.Start(t, database.PostgreSQL)
 	}
-	c.group, c.programs, c.entrants = t, map[programKey]*program{}, map[string]*entrant{}
+	c.group, c.programs, c.instances = t, map[programKey]*program{}, map[string]*instance{}
+	defer c.stop(c.brokers...)
 	for i, w := range group {
-		names, together := slices.DeleteFunc(slices.Clone(c.brokers), func(name string) bool { return !w.enters(name) }), len(c.brokers)
+		names := slices.DeleteFunc(slices.Clone(c.brokers), func(name string) bool { return !w.includes(name) })
 		if w.setup.cluster {
-			together = 1
+			for _, name := range names { // A cluster cannot be suspended, and so runs alone.
+				c.alternate(t, w, []string{name})
+				c.stop(name)
+			}
+		} else {
+			c.alternate(t, w, names)
 		}
-		for names := range slices.Chunk(names, together) {
-			c.alternate(t, w, slices.Clone(names))
-			for _, name := range names {
-				if w.setup.cluster || !slices.ContainsFunc(group[i+1:], func(w workload) bool { return slices.Contains(w.peers, name) }) {
-					c.dismiss(name)
-				}
+		c.stop(report.Ferry, report.Beside)
+		for _, name := range c.brokers {
+			if !slices.ContainsFunc(group[i+1:], func(later workload) bool { return later.includes(name) }) {
+				c.stop(name)
 			}
 		}
 		c.report.Judge(w.name, w.baseline, w.targets)
@@ -99,59 +103,76 @@ func (c *comparison) measureLimits(t *testing.T, w workload) {
 // alternate has brokers take turns at the rounds of a workload, so that a change in the machine's speed touches them alike.
 // One that fails has no figures.
 func (c *comparison) alternate(t *testing.T, w workload, names []string) {
-	each := func(step func(name string) error) {
-		names = slices.DeleteFunc(names, func(name string) bool {
-			if c.ctx.Err() != nil {
-				return true
-			}
-			defer syscall.Sync() // or the next broker's syncs would pay for this one's dirty pages
-			err := step(name)
-			if err != nil {
-				c.fail(t, w, name, err)
-				c.dismiss(name)
-			}
-			return err != nil
-		})
-	}
-	if !w.cold {
-		each(func(name string) error { return c.step(t, w, name, w.warmUp) })
-	}
 	measured := map[string][]report.Figure{}
+	if !w.cold {
+		names = c.takeTurns(t, w, names, w.warmUp)
+	}
 	for range c.roundsOf(w) {
-		each(func(name string) error {
-			return c.step(t, w, name, func(b *broker) error {
-				figures, err := w.round(generator{b}, w)
-				log.Printf("%s on %s: %v", w.name, name, figures)
-				measured[name] = append(measured[name], figures...)
-				return err
-			})
+		names = c.takeTurns(t, w, names, func(b *broker) error {
+			figures, err := w.measure(b)
+			log.Printf("%s on %s: %v", w.name, b.name, figures)
+			measured[b.name] = append(measured[b.name], figures...)
+			return err
 		})
 	}
 	if !w.long && !w.cold {
-		each(func(name string) error { return c.step(t, w, name, w.profile) })
+		names = c.takeTurns(t, w, names, w.profile)
 	}
 	for _, name := range names {
 		c.report.Add(w.name, name, measured[name])
 	}
 }
 
-// step starts a broker unless it is running, and has it do one thing. A cold one does no more.
-func (c *comparison) step(t *testing.T, w workload, name string, work func(*broker) error) (err error) {
-	if w.cold {
-		defer c.dismiss(name)
-	}
-	if c.entrants[name] == nil {
-		if c.entrants[name], err = c.enter(t, name, w.setup); err != nil {
-			return err
+// takeTurns has each broker do some work, and returns those that did not fail.
+func (c *comparison) takeTurns(t *testing.T, w workload, names []string, work func(*broker) error) (passed []string) {
+	for _, name := range names {
+		if c.ctx.Err() != nil {
+			return nil
 		}
+		var err error
+		if c.instances[name] == nil {
+			c.instances[name], err = c.startInstance(t, name, w.setup)
+		}
+		if err == nil {
+			err = c.instances[name].do(work)
+		}
+		if err == nil {
+			passed = append(passed, name)
+		} else {
+			c.fail(t, w, name, err)
+		}
+		if err != nil || w.cold {
+			c.stop(name)
+		}
+		syscall.Sync() // or the next broker's syncs would pay for this one's dirty pages
 	}
-	return c.entrants[name].do(work)
+	return passed
 }
 
-func (c *comparison) dismiss(name string) {
-	c.entrants[name].leave()
-	delete(c.entrants, name)
+// stop stops those of the brokers that are running.
+func (c *comparison) stop(names ...string) {
+	for _, name := range names {
+		if running := c.instances[name]; running != nil {
+			running.stop()
+			delete(c.instances, name)
+		}
+	}
 }
+
+// measure runs one round. A short one follows a lead-in, in which a broker that was suspended catches up with its timers.
+func (w workload) measure(b *broker) ([]report.Figure, error) {
+	if !w.cold && !w.long && !w.setup.cluster {
+		length := b.length
+		b.length = min(length, leadIn)
+		_, err := w.round(generator{b}, w)
+		if b.length = length; err != nil {
+			return nil, err
+		}
+	}
+	return w.round(generator{b}, w)
+}
+
+const leadIn = 250 * time.Millisecond
 
 func (w workload) warmUp(b *broker) error {
 	if err := (warmer{generator{b}}).warm(w); err != nil {

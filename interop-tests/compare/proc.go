@@ -113,13 +113,10 @@ func (n nodes) statusMiB(key string) (total float64) {
 	return total
 }
 
-func (n nodes) signal(signal syscall.Signal) {
+// each calls a method on every node.
+func (n nodes) each(method func(*harness.Process)) {
 	for _, node := range n {
-		if node.Running() { // or its id could be another's
-			for _, pid := range processTree(node.PID()) {
-				_ = syscall.Kill(pid, signal) // the process may be gone
-			}
-		}
+		method(node)
 	}
 }
 

@@ -82,7 +82,7 @@ func manyWildcards(n int) shape {
 	return shape{Load: bench.Load{Producers: 1, Consumers: 10, Topic: true}, destinations: n, wildcards: true}
 }
 
-func (w workload) enters(broker string) bool {
+func (w workload) includes(broker string) bool {
 	return broker == report.Ferry || broker == report.Beside && !w.setup.cluster || slices.Contains(w.peers, broker)
 }
 

@@ -43,7 +43,8 @@ func (c *amqpClient) take(data []byte) int {
 	if len(data) < headerBytes {
 		return 0
 	} else if bytes.HasPrefix(data, []byte("AMQP")) {
-		if c.reply(string(data[:headerBytes])); data[4] == saslID {
+		c.reply(string(data[:headerBytes]))
+		if data[4] == saslID {
 			c.send(amqpSASLMechanisms, "\xa3\x05PLAIN")
 		}
 		return headerBytes

@@ -1,11 +1,11 @@
 //go:build linux
 
-// Bare shows what the machine allows a broker under a given client. It makes only the system calls
+// Bare shows about what the machine allows a broker under a given client. It makes only the system calls
 // that any broker must, and copies each message from its producer's socket to its consumers'. A persistent
 // message is first synced to a file that nothing reads.
 //
 // It is no broker: it keeps nothing, ignores acknowledgements and credit, and understands only the
-// frames that the comparison's own loads send. A client that sends others ends it.
+// frames that the comparison's own loads send. Others may be ignored, or crash it.
 //
 //	bare STOMP_ADDRESS AMQP_ADDRESS FILE
 package main

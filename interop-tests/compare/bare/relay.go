@@ -65,14 +65,15 @@ func (c *client) serve(take protocol) {
 	defer c.unsubscribe()
 	for buffer, kept := make([]byte, readBytes), 0; ; c.reads++ {
 		n, err := c.socket.Read(buffer[kept:])
-		if err != nil {
+		if err != nil || n == 0 { // A frame that is too large leaves no room to read into.
 			return
 		}
 		data := buffer[:kept+n]
 		for size := take(data); size > 0; size = take(data) {
 			data = data[size:]
 		}
-		if kept = copy(buffer, data); len(c.output.stored) > 0 {
+		kept = copy(buffer, data)
+		if len(c.output.stored) > 0 {
 			c.journal.commit(&c.output)
 		} else {
 			c.output.flush()

@@ -153,7 +153,9 @@ func (r *Report) Judge(workload, baseline string, targets []Target) {
 
 func (r *Report) verdict(row *Row, target Target) string {
 	outcome := r.outcome(Ferry, row, target)
-	if _, measured := row.Medians[Bare]; measured && outcome == missed && r.outcome(Bare, row, target) == missed {
+	// The relay shows no limit where ferry beats it, nor by how its own small cost grows.
+	bare, measured := row.Medians[Bare]
+	if measured && row.lead(Ferry, bare) <= 1 && target.Baseline == "" && outcome == missed && r.outcome(Bare, row, target) == missed {
 		return missedByBare
 	}
 	return outcome

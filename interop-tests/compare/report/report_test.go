@@ -80,8 +80,7 @@ func TestTheBareRelayIsNoPeerAndShowsWhatIsOutOfReach(t *testing.T) {
 		{Target{Metric: rate, Times: 5}, "MISSED"},
 		{Target{Metric: rate, Times: 6}, "MISSED, by bare too"},
 		{Target{Metric: rate, Times: 6, Or: &Target{Times: 1, Limit: 900}}, "MISSED"},
-		{Target{Metric: cost, Times: 1 / 1.5, Baseline: "small"}, "MISSED"},
-		{Target{Metric: cost, Times: 1 / 1.2, Baseline: "small"}, "MISSED, by bare too"},
+		{Target{Metric: cost, Times: 1 / 1.2, Baseline: "small"}, "MISSED"},
 	} {
 		r := sample()
 		r.Add("small", Bare, []Figure{{cost, 1}})
@@ -90,6 +89,15 @@ func TestTheBareRelayIsNoPeerAndShowsWhatIsOutOfReach(t *testing.T) {
 		if got := r.find("w", c.target.Metric).Verdicts[0].Outcome; got != c.want {
 			t.Errorf("%+v: %s, want %s", c.target, got, c.want)
 		}
+	}
+}
+
+func TestARelayThatFerryBeatsShowsNoLimit(t *testing.T) {
+	r := sample()
+	r.Add("w", Bare, []Figure{{rate, 700}})
+	r.Judge("w", "", []Target{{Metric: rate, Times: 6}})
+	if got := r.find("w", rate).Verdicts[0].Outcome; got != "MISSED" {
+		t.Errorf("the verdict is %s", got)
 	}
 }
 
