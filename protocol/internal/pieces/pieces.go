@@ -82,9 +82,7 @@ func (l *List) Add(data []byte) {
 // What comes before is room for the head of a message, of headBytes and some more: see message.Builder.BuildIn.
 func (l *List) Join(headBytes, gap int, last []byte) (buffer []byte, at int) {
 	at = headBytes + 4<<10 + (gap+l.bytes)/256
-	size := at + gap + l.bytes + len(last)
-	makeRoom(size)
-	buffer = append(make([]byte, at+gap, size), l.first...)
+	buffer = append(allocate(at + gap + l.bytes + len(last))[:at+gap], l.first...)
 	for _, p := range l.rest {
 		buffer = append(buffer, p.bytes...)
 		p.release()
@@ -121,16 +119,23 @@ func (l *List) Drop() {
 	*l = List{}
 }
 
-// makeRoom collects the garbage ahead of a huge allocation. Go would grow the heap
+// allocating is held from a collection until the huge allocation that it makes room for.
+// Several that shared one collection could each need new address space, while garbage that was made meanwhile lay unused.
+var allocating sync.Mutex
+
+// allocate collects the garbage ahead of a huge allocation. Go would grow the heap
 // first and collect afterwards, and never gives address space back. A collection
 // costs as much as is live, so there is none for what is small beside that.
-func makeRoom(bytes int) {
+func allocate(bytes int) []byte {
 	const hugeBytes, mostLivePerByte = 16 << 20, 8
 	if bytes < hugeBytes {
-		return
+		return make([]byte, bytes)
 	}
+	allocating.Lock()
+	defer allocating.Unlock()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	if metrics.Read(live); live[0].Value.Uint64()/mostLivePerByte < uint64(bytes) {
 		runtime.GC()
 	}
+	return make([]byte, bytes)
 }
