@@ -168,7 +168,7 @@ func TestASendToManyQueuesNeedsTheDiskThatItTakes(t *testing.T) {
 			list += fmt.Sprint(",/queue/impatient.", i+1)
 		}
 		answer := harness.ConnectStomp(t, d.STOMP).Try("SEND", strings.Repeat("x", 4<<20), list, "persistent:true")
-		if refused := strings.Contains(answer.Headers["message"], "disk has no room"); refused != strings.Contains(t.Name(), "jdbc") {
+		if refused := strings.Contains(answer.Headers["message"], "disk is too small"); refused != strings.Contains(t.Name(), "jdbc") {
 			t.Errorf("the answer is %s %v", answer.Command, answer.Headers)
 		}
 		d.drain(queue, 0, 20)
