@@ -11,28 +11,22 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/ferrymq/ferry/interop-tests/internal/harness"
 	"github.com/ferrymq/ferry/protocol/bench"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // start returns a relay's address, and a function that reports whether its file has some bytes.
 func start(t *testing.T, speak func(*client) protocol) (address string, hasStored func(string) bool) {
 	file := filepath.Join(t.TempDir(), "journal")
 	r, err := newRelay(file)
-	must(t, err)
+	harness.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _, _ = listener.Close(), r.journal.file.Close() })
 	go func() { _ = r.accept(listener, speak) }()
 	return listener.Addr().String(), func(text string) bool {
 		content, err := os.ReadFile(file)
-		must(t, err)
+		harness.Must(t, err)
 		return bytes.Contains(content, []byte(text))
 	}
 }
@@ -57,17 +51,17 @@ func TestAnAMQPMessageIsStoredBeforeItIsAccepted(t *testing.T) {
 	address, hasStored := start(t, speakAMQP)
 	open := func() *amqp.Session {
 		conn, err := amqp.Dial(t.Context(), "amqp://"+address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("guest", "guest")})
-		must(t, err)
+		harness.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
 		session, err := conn.NewSession(t.Context(), nil)
-		must(t, err)
+		harness.Must(t, err)
 		return session
 	}
 	receiver, err := open().NewReceiver(t.Context(), "orders", nil)
-	must(t, err)
+	harness.Must(t, err)
 	sender, err := open().NewSender(t.Context(), "orders", &amqp.SenderOptions{SettlementMode: amqp.SenderSettleModeUnsettled.Ptr()})
-	must(t, err)
-	must(t, sender.Send(t.Context(), amqp.NewMessage([]byte("first order")), nil))
+	harness.Must(t, err)
+	harness.Must(t, sender.Send(t.Context(), amqp.NewMessage([]byte("first order")), nil))
 	if !hasStored("first order") {
 		t.Error("it is not in the file")
 	}

@@ -21,6 +21,14 @@ func sample() *Report {
 	return r
 }
 
+func wantVerdict(t *testing.T, r *Report, target Target, want string) {
+	t.Helper()
+	r.Judge("w", "", []Target{target})
+	if got := r.find("w", target.Metric).Verdicts[0].Outcome; got != want {
+		t.Errorf("%+v: %s, want %s", target, got, want)
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	for _, c := range []struct {
 		target Target
@@ -41,10 +49,7 @@ func TestVerdicts(t *testing.T) {
 		{Target{Metric: rate, Times: 5, Or: &Target{Times: 1, Baseline: "not run"}}, "not judged"},
 	} {
 		r := sample()
-		r.Judge("w", "", []Target{c.target})
-		if got := r.find("w", c.target.Metric).Verdicts[0].Outcome; got != c.want {
-			t.Errorf("%+v: %s, want %s", c.target, got, c.want)
-		}
+		wantVerdict(t, r, c.target, c.want)
 	}
 }
 
@@ -85,20 +90,14 @@ func TestTheBareRelayIsNoPeerAndShowsWhatIsOutOfReach(t *testing.T) {
 		r := sample()
 		r.Add("small", Bare, []Figure{{cost, 1}})
 		r.Add("w", Bare, []Figure{{rate, 1000}, {cost, 1.4}})
-		r.Judge("w", "", []Target{c.target})
-		if got := r.find("w", c.target.Metric).Verdicts[0].Outcome; got != c.want {
-			t.Errorf("%+v: %s, want %s", c.target, got, c.want)
-		}
+		wantVerdict(t, r, c.target, c.want)
 	}
 }
 
 func TestARelayThatFerryBeatsShowsNoLimit(t *testing.T) {
 	r := sample()
 	r.Add("w", Bare, []Figure{{rate, 700}})
-	r.Judge("w", "", []Target{{Metric: rate, Times: 6}})
-	if got := r.find("w", rate).Verdicts[0].Outcome; got != "MISSED" {
-		t.Errorf("the verdict is %s", got)
-	}
+	wantVerdict(t, r, Target{Metric: rate, Times: 6}, "MISSED")
 }
 
 func TestChartShowsGainsAndLosses(t *testing.T) {
